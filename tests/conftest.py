@@ -1,0 +1,13 @@
+import os
+
+import pytest
+
+# Set before any test imports the Hub's client, which reads it once.
+os.environ["HF_HUB_OFFLINE"] = "1"
+
+
+@pytest.fixture(autouse=True)
+def own_machine(monkeypatch, tmp_path):
+    """Tests use neither the user's cache nor their GPUs."""
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "user-cache"))
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")

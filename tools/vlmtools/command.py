@@ -1,0 +1,131 @@
+"""The command line of a family's image: `run`, and its steps `prepare`, `infer` and `score`."""
+
+import sys
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import click
+
+from vlmtools import __version__, catalogue
+from vlmtools.core.errors import EXIT_INCOMPLETE, UsageError, exit_on_failure
+from vlmtools.core.processes import stop_with_stdin
+from vlmtools.core.run import RUN_FILE, Run, read_provenance
+from vlmtools.core.settings import Assignment, Command, Settings, settings_options
+from vlmtools.core.summary import align, exit_status, render
+from vlmtools.engine.evaluation import Evaluation
+from vlmtools.engine.score import score
+from vlmtools.engine.shards import Shard
+from vlmtools.models.candidate import describe
+from vlmtools.models.checkpoint import model_name
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print a JSON list, not a table.")
+
+
+def family_command(family: str) -> click.Group:
+    @click.group(help=f"Score a checkpoint on the benchmarks of the {family} family.")
+    @click.version_option(__version__)
+    @click.pass_context
+    def main(context: click.Context) -> None:
+        context.obj = family
+        context.with_resource(exit_on_failure())
+        stop_with_stdin()
+
+    for command in (run, prepare, infer, score_runs, list_sets):
+        main.add_command(command)
+    return main
+
+
+def evaluation_options(command: Command) -> Command:
+    decorators: list[Callable[[Any], Any]] = [
+        click.pass_obj,
+        # From a runner: where it found a set's data, and where it wants the summaries.
+        click.option("--located", type=Assignment(), multiple=True, hidden=True),
+        click.option("--summary-file", type=click.Path(path_type=Path), hidden=True),
+        settings_options,
+        click.argument("datasets", metavar="DATASET...", nargs=-1, required=True),
+        click.argument("checkpoint", metavar="CKPT"),
+    ]
+    for decorate in decorators:
+        command = decorate(command)
+    return command
+
+
+def _evaluation(family: str, options: dict[str, Any]) -> Evaluation:
+    selection = catalogue.select(options["datasets"])
+    for each in selection:
+        if each.family != family:
+            raise UsageError(f"{each.name} is not in the {family} image.", f"Use the {each.family} image.")
+    settings = Settings.take_from(options)
+    settings = replace(settings, name=model_name(options["checkpoint"], settings.name))
+    located = {name: Path(place) for name, place in (each.split("=", 1) for each in options["located"])}
+    candidate = describe(options["checkpoint"], settings)
+    return Evaluation(selection, candidate, settings, located=located, summary_file=options["summary_file"])
+
+
+@click.command()
+@evaluation_options
+@json_option
+def run(family: str, as_json: bool, **options: Any) -> None:
+    """Prepare, infer and score."""
+    summaries, status = _evaluation(family, options).run()
+    click.echo(render(summaries, as_json=as_json))
+    sys.exit(status)
+
+
+@click.command()
+@evaluation_options
+def prepare(family: str, **options: Any) -> None:
+    """Check the checkpoint, the data and every image, and print each run's folder. Loads no weights."""
+    evaluation = _evaluation(family, options)
+    evaluation.prepare()
+    for each in evaluation.runs.values():
+        click.echo(each.folder)
+    sys.exit(evaluation.failure_status)
+
+
+@click.command()
+@evaluation_options
+@click.option("--shard", type=click.IntRange(min=0), metavar="I", help="Do only this one of --shards, from 0.")
+def infer(family: str, shard: int | None, **options: Any) -> None:
+    """Prepare, then append the replies that are missing."""
+    part = Shard() if shard is None else Shard(shard, options["shards"] or 1)
+    if part.index >= part.count:
+        raise UsageError(f"--shard {part.index} needs --shards of at least {part.index + 1}.")
+    evaluation = _evaluation(family, options)
+    evaluation.prepare(quietly=bool(options["located"]) and shard is not None)
+    sys.exit(evaluation.failure_status if evaluation.infer(part) else EXIT_INCOMPLETE)
+
+
+@click.command("score")
+@click.argument("folders", metavar="FOLDER...", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
+@click.option("--allow-partial", is_flag=True, help='Give a figure, labelled "n of N", although samples failed.')
+@json_option
+@click.pass_obj
+def score_runs(family: str, folders: tuple[Path, ...], allow_partial: bool, as_json: bool) -> None:
+    """Score this family's runs in or below each folder. Needs no checkpoint, data or GPU."""
+    summaries = {}
+    for file in sorted({file for folder in folders for file in folder.resolve().rglob(RUN_FILE)}):
+        provenance = read_provenance(file.parent)
+        entry = catalogue.CATALOGUE.get(provenance.dataset)
+        if isinstance(entry, catalogue.Entry) and entry.family == family:
+            benchmark = entry.load().under(Settings.from_record(provenance.settings))
+            summary = score(Run.open(file.parent), benchmark, allow_partial=allow_partial)
+            summaries[summary.result] = summary
+    if not summaries:
+        raise UsageError(f"no run of the {family} family is in {', '.join(map(str, folders))}.", "Run `infer` first.")
+    click.echo(render(list(summaries.values()), as_json=as_json))
+    sys.exit(exit_status(list(summaries.values())))
+
+
+@click.command("list")
+@click.pass_obj
+def list_sets(family: str) -> None:
+    """List this family's datasets."""
+    members = [each for each in catalogue.CATALOGUE.values() if each.family == family]
+    for each in members:
+        # An image's build runs this command, so a benchmark that cannot be imported fails the build.
+        if isinstance(each, catalogue.Entry):
+            each.load()
+    click.echo("\n".join(align([(each.name, each.about) for each in members])))

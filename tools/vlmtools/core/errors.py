@@ -1,0 +1,78 @@
+"""Expected failures. Each says what is wrong, where, and what to do, and prints no traceback."""
+
+import errno
+import os
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from vlmtools.core.progress import say
+
+EXIT_COMPLETE = 0
+EXIT_INCOMPLETE = 1
+EXIT_USAGE = 2
+
+
+class VlmError(Exception):
+    exit_status = EXIT_INCOMPLETE
+
+    def __init__(self, problem: str, *advice: str) -> None:
+        super().__init__("\n  ".join([problem, *advice]))
+        self.problem = problem
+
+
+class UsageError(VlmError):
+    """The command line asks for something that cannot be done."""
+
+    exit_status = EXIT_USAGE
+
+
+class DataError(VlmError):
+    """A benchmark's files are missing or malformed."""
+
+
+class ModelError(VlmError):
+    """The model cannot answer anything, so going on is pointless."""
+
+
+def explain(failure: BaseException) -> VlmError:
+    """Word a failure of the machine, or an interruption, as one of our own."""
+    if isinstance(failure, VlmError):
+        return failure
+    if isinstance(failure, KeyboardInterrupt):
+        return VlmError("interrupted.", "Finished replies are kept. Run the same command to go on.")
+    if isinstance(failure, OSError) and failure.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return VlmError(
+            f"no space left to write {failure.filename or 'the results'} ({failure.strerror}).",
+            "Finished replies are kept. Free some disk space, then run the same command to go on.",
+        )
+    if isinstance(failure, OSError) and failure.filename:
+        return VlmError(f"cannot use {failure.filename}: {failure.strerror}.", "Check the path and its permissions.")
+    return VlmError(one_line(failure), "Set VLMDOCK_DEBUG=1 to see the traceback.")
+
+
+def one_line(failure: BaseException) -> str:
+    """A library's exception, short enough for a message or a record."""
+    return f"{type(failure).__name__}: {' '.join(str(failure).split())[:400]}"
+
+
+def report(failure: BaseException) -> int:
+    """Print a failure, and return the exit status that it calls for."""
+    if os.environ.get("VLMDOCK_DEBUG"):
+        sys.excepthook(type(failure), failure, failure.__traceback__)
+    error = explain(failure)
+    say(f"error: {error}")
+    return error.exit_status
+
+
+@contextmanager
+def exit_on_failure() -> Iterator[None]:
+    """Wrap a whole command. A scheduler's SIGTERM unwinds it as Ctrl-C does."""
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    except (VlmError, OSError, KeyboardInterrupt) as failure:
+        sys.exit(report(failure))
+    finally:
+        signal.signal(signal.SIGTERM, previous)

@@ -1,0 +1,56 @@
+"""Tool processes that never outlive whoever started them.
+
+The starter holds the tool's stdin open. However the starter ends, `kill -9` included, stdin closes and the tool stops.
+"""
+
+import os
+import signal
+import subprocess
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+
+STOP_WITH_STDIN = "VLMDOCK_STOP_WITH_STDIN"
+# Time for a tool to finish its current tensor operation and write an incomplete result.
+STOP_TIMEOUT_S = 8
+
+
+@contextmanager
+def child_process(command: Sequence[str], environment: Mapping[str, str]) -> Iterator["subprocess.Popen[bytes]"]:
+    # In a session of its own, so that Ctrl-C reaches the starter alone and the tool is told just once.
+    with subprocess.Popen(
+        command,
+        env={**environment, STOP_WITH_STDIN: "1"},
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        start_new_session=True,
+    ) as child:
+        try:
+            yield child
+        finally:
+            child.terminate()
+            try:
+                with suppress(subprocess.TimeoutExpired):
+                    child.wait(STOP_TIMEOUT_S)
+            finally:
+                child.kill()
+
+
+def stop_with_stdin() -> None:
+    """The tool's side of the bargain."""
+
+    def watch() -> None:
+        while os.read(0, 1024):
+            pass
+        # Nobody is left to read a result, and every finished reply is on disk.
+        os._exit(1)
+
+    if os.environ.get(STOP_WITH_STDIN):
+        threading.Thread(target=watch, daemon=True).start()
+
+
+def describe_exit(status: int) -> str:
+    """Python gives minus the signal's number, and a container 128 plus it."""
+    if status in (-signal.SIGKILL, 128 + signal.SIGKILL):
+        return "was killed, perhaps for lack of memory"
+    return f"was ended by signal {-status}" if status < 0 else f"ended with status {status}"

@@ -1,0 +1,46 @@
+"""What a model is asked, and what it answers."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal, Protocol
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+THINKING_OPENS = "<think>"
+THINKING_CLOSES = "</think>"
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    prompt: str
+    images: Sequence["Image"]
+    max_new_tokens: int
+    # Per image, without the thumbnail. None leaves it to the model's processor.
+    max_tiles: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    text: str
+    finish: Literal["stop", "length"] = "stop"
+    # Per image: the width and height of what the model was given, and in how many tiles.
+    seen: Sequence[Mapping[str, int]] = ()
+    prompt_tokens: int | None = None
+    new_tokens: int | None = None
+
+    @property
+    def truncated(self) -> bool:
+        return self.finish == "length"
+
+    @property
+    def answer(self) -> str:
+        """The text after any thinking. Thinking that never closes holds no answer."""
+        # Some chat templates open the block in the prompt, so the reply only closes it.
+        after = self.text.rpartition(THINKING_CLOSES)[2]
+        return after.partition(THINKING_OPENS)[0].strip()
+
+
+class Model(Protocol):
+    def generate(self, requests: Sequence[Request]) -> list[Reply]:
+        """Answer each request, in order. Raise on failure: an empty reply would be scored."""

@@ -1,0 +1,116 @@
+"""A run is one model on one set under one choice of settings, kept in a folder that its content names.
+
+<out-dir>/<model>/<dataset>/<run key>/     run.json, prepared.jsonl, result.json, samples.jsonl, exports/
+<out-dir>/<model>/<dataset>/replies/<model key>/*.jsonl
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from vlmtools.core.errors import VlmError
+from vlmtools.core.files import read_json, read_lines, write_json, write_lines
+from vlmtools.core.progress import say
+from vlmtools.core.reply_log import ReplyLog
+from vlmtools.core.sample import Media, Prepared, Sample
+
+RUN_FILE = "run.json"
+RESULT_FILE = "result.json"
+SAMPLES_FILE = "samples.jsonl"
+PREPARED_FILE = "prepared.jsonl"
+KEY_LENGTH = 16  # in folder names
+STORED_SAMPLE_FIELDS = ("id", "prompt", "answers", "choices", "groups", "native", "origin")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Provenance:
+    """What `run.json` holds: all that is needed to tell how a score came about."""
+
+    dataset: str
+    model: str
+    # Samples in the whole set, whatever `--limit` chose.
+    total: int
+    model_key: str
+    # Covers each chosen sample's request and gold.
+    content_key: str
+    checkpoint: dict[str, Any]
+    data: dict[str, Any]
+    # As typed, and as they were worked out for this model, device and benchmark.
+    settings: dict[str, Any]
+    resolved: dict[str, Any]
+    # What a reader of the score should know, such as flags that change replies.
+    notes: list[str]
+    environment: dict[str, Any]
+    created: str
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+    provenance: Provenance
+    prepared: Sequence[Prepared]
+
+    def reply_log(self) -> ReplyLog:
+        # Runs that differ only in their samples or their gold share these replies.
+        return ReplyLog(self.folder.parent / "replies" / self.provenance.model_key[:KEY_LENGTH])
+
+    def save(self) -> None:
+        write_lines(self.folder / PREPARED_FILE, map(_prepared_record, self.prepared))
+        write_json(self.folder / RUN_FILE, asdict(self.provenance))
+
+    @classmethod
+    def open(cls, folder: Path) -> "Run":
+        """Read a run back. Its samples have no images, which scoring does not need."""
+        provenance = read_provenance(folder)
+        prepared = [_from_record(record) for record in read_lines(folder / PREPARED_FILE)]
+        if len(prepared) != provenance.data["samples"]:
+            raise _damaged(folder / PREPARED_FILE)
+        return cls(folder, provenance, prepared)
+
+
+def read_provenance(folder: Path) -> Provenance:
+    record = read_json(folder / RUN_FILE)
+    if record is None:
+        raise _damaged(folder / RUN_FILE)
+    return Provenance(**record)
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Keep other runs from doing the same work. The system frees the lock when its holder dies."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(path)
+    try:
+        lock.acquire(timeout=1)
+    except Timeout:
+        say(f"waiting for another run that is working in {path.parent}")
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _damaged(path: Path) -> VlmError:
+    return VlmError(
+        f"{path} is damaged.", "Delete its folder and run the evaluation again. The replies are kept apart."
+    )
+
+
+def _prepared_record(prepared: Prepared) -> dict[str, Any]:
+    return {
+        "sample": {name: getattr(prepared.sample, name) for name in STORED_SAMPLE_FIELDS},
+        "media": [asdict(media) for media in prepared.media],
+        "max_tiles": prepared.max_tiles,
+        "key": prepared.key,
+        "problem": prepared.problem,
+    }
+
+
+def _from_record(record: dict[str, Any]) -> Prepared:
+    sample = Sample(**{**record["sample"], "answers": tuple(record["sample"]["answers"])})
+    return Prepared(**{**record, "sample": sample, "media": tuple(Media(**media) for media in record["media"])})

@@ -1,0 +1,135 @@
+"""The settings of a run. One table gives the flags of every command, and the arguments that pass them on."""
+
+import json
+import os
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+POSITIVE = click.IntRange(min=1)
+# These say where and how the work is done, and cannot change a reply.
+NEUTRAL = frozenset(
+    {"data_root", "out_dir", "name", "limit", "shards", "batch_size", "cache_dir", "no_cache", "allow_partial"}
+    | {"trust_remote_code"}
+)
+
+
+class Folder(click.Path):
+    """A folder as people type it. Make and quotes both leave `~` unexpanded."""
+
+    def __init__(self) -> None:
+        super().__init__(file_okay=False, resolve_path=True, path_type=Path)
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return super().convert(Path(value).expanduser(), param, ctx)
+
+
+class Assignment(click.ParamType):
+    name = "K=V"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        key, equals, _ = str(value).partition("=")
+        if not key.strip() or not equals:
+            self.fail(f'"{value}" is not of the form KEY=VALUE', param, ctx)
+        return str(value)
+
+
+def flag(default: Any, description: str, *, spelling: str | None = None, **option: Any) -> Any:
+    return field(default=default, metadata={"spelling": spelling, "option": {"help": description, **option}})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    data_root: Path = flag(Path("data"), "InternVL's data/ folder.  [default: data]", type=Folder())
+    out_dir: Path = flag(Path("results"), "Where runs are kept.  [default: results]", type=Folder())
+    name: str | None = flag(None, "The model's name.  [default: the last two parts of its path]", metavar="MODEL")
+    limit: int | None = flag(None, "Score only the first N samples of each set.", type=POSITIVE, metavar="N")
+    shards: int | None = flag(None, "Model replicas.  [default: one per GPU]", type=POSITIVE, metavar="N")
+    batch_size: int | None = flag(None, "Samples at once.  [default: 16 on a GPU, else 4]", type=POSITIVE, metavar="N")
+    dtype: str = flag(
+        "auto",
+        "auto is float32 on a CPU, and half precision on a GPU.",
+        type=click.Choice(["auto", "float32", "bfloat16", "float16"]),
+    )
+    max_new_tokens: int | None = flag(None, "Replaces the benchmark's token limit.", type=POSITIVE, metavar="N")
+    max_num: int | None = flag(None, "The most tiles per image, without its thumbnail.", type=POSITIVE, metavar="N")
+    total_max_num: int | None = flag(None, "The most tiles per MP-DocVQA document.", type=POSITIVE, metavar="N")
+    dynamic: bool | None = flag(None, "Cut images into tiles, or give one tile.", spelling="--dynamic/--no-dynamic")
+    min_pixels: int | None = flag(None, "The least image area, as for Qwen-VL.", type=POSITIVE, metavar="N")
+    max_pixels: int | None = flag(None, "The greatest image area, as for Qwen-VL.", type=POSITIVE, metavar="N")
+    processor_arg: tuple[str, ...] = flag(
+        (), "A setting of the image processor. V is JSON or text. Repeatable.", type=Assignment(), multiple=True
+    )
+    system_prompt: str | None = flag(None, "Replaces the model's own system prompt.", metavar="S")
+    cot: bool = flag(False, "Ask for step-by-step reasoning, where the benchmark has that form.", is_flag=True)
+    trust_remote_code: bool = flag(False, "Run the Python code that the checkpoint holds.", is_flag=True)
+    cache_dir: Path | None = flag(None, "Where file hashes are kept.  [default: ~/.cache/vlmdock]", type=Folder())
+    no_cache: bool = flag(False, "Neither read nor write the cache folder.", is_flag=True)
+    allow_partial: bool = flag(False, 'Give a figure, labelled "n of N", although samples failed.', is_flag=True)
+
+    @classmethod
+    def take_from(cls, options: dict[str, Any]) -> "Settings":
+        """Remove our values from a command's parsed options."""
+        return cls(**{setting.name: options.pop(setting.name) for setting in fields(cls)})
+
+    @classmethod
+    def from_record(cls, record: Mapping[str, Any]) -> "Settings":
+        paths = {name: Path(record[name]) for name in ("data_root", "out_dir", "cache_dir") if record[name]}
+        return cls(**{**record, **paths, "processor_arg": tuple(record["processor_arg"])})
+
+    def arguments(self, *, without: Collection[str] = ()) -> list[str]:
+        """The flags that give these settings back."""
+        words: list[str] = []
+        for setting in fields(self):
+            value, option = getattr(self, setting.name), _option_name(setting.name)
+            if value == setting.default or setting.name in without:
+                continue
+            if isinstance(value, bool):
+                words.append(option if value else f"--no-{option[2:]}")
+            else:
+                for each in value if isinstance(value, tuple) else [value]:
+                    words += [option, str(each)]
+        return words
+
+    def record(self) -> dict[str, Any]:
+        values = {setting.name: getattr(self, setting.name) for setting in fields(self)}
+        return {name: str(value) if isinstance(value, Path) else value for name, value in values.items()}
+
+    @property
+    def cache_folder(self) -> Path | None:
+        if self.no_cache:
+            return None
+        return self.cache_dir or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").resolve() / "vlmdock"
+
+    @property
+    def processor_values(self) -> Mapping[str, Any]:
+        pairs = (assignment.split("=", 1) for assignment in self.processor_arg)
+        return {key.strip(): _typed(value.strip()) for key, value in pairs}
+
+
+def settings_options(command: Command) -> Command:
+    """Give a click command one option per setting."""
+    for setting in reversed(fields(Settings)):
+        spelling = setting.metadata["spelling"] or _option_name(setting.name)
+        command = click.option(spelling, setting.name, default=setting.default, **setting.metadata["option"])(command)
+    return command
+
+
+def _option_name(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _typed(text: str) -> Any:
+    # Python's spelling of the constants is common here, and the text "False" would count as true.
+    constants = {"true": True, "false": False, "none": None}
+    if text.lower() in constants:
+        return constants[text.lower()]
+    try:
+        return json.loads(text)
+    except ValueError:
+        return text

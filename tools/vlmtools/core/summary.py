@@ -1,0 +1,68 @@
+"""One line of results per set: what `--json` prints, and the table."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any
+
+from vlmtools.core.errors import EXIT_COMPLETE, EXIT_INCOMPLETE
+
+NOTABLE_GAP = 1.0  # points between the headline and a more careful figure
+
+
+@dataclass(frozen=True, kw_only=True)
+class Summary:
+    dataset: str
+    metric: str | None = None
+    score: float | None = None
+    interval: list[float] | None = None
+    complete: bool = False
+    total: int | None = None
+    scored: int = 0
+    metrics: dict[str, float] = field(default_factory=dict)
+    result: str | None = None
+    samples: str | None = None
+    # Why some of the work that was asked for is not done. `--limit` alone leaves it empty.
+    error: str | None = None
+    notes: list[str] = field(default_factory=list)
+    exports: list[str] = field(default_factory=list)
+
+    @classmethod
+    def from_record(cls, record: Mapping[str, Any]) -> "Summary":
+        return cls(**{each.name: record[each.name] for each in fields(cls)})
+
+
+def exit_status(summaries: Sequence[Summary]) -> int:
+    return EXIT_INCOMPLETE if any(summary.error for summary in summaries) else EXIT_COMPLETE
+
+
+def render(summaries: Sequence[Summary], *, as_json: bool) -> str:
+    if as_json:
+        return json.dumps([asdict(summary) for summary in summaries], indent=2)
+    lines = align([("dataset", "metric", "score", "95% interval", "samples"), *map(_row, summaries)])
+    notes = [f"{summary.dataset}: {note}" for summary in summaries for note in summary.notes]
+    results = [f"result: {summary.result}" for summary in summaries if summary.result]
+    return "\n\n".join("\n".join(block) for block in (lines, notes, results) if block)
+
+
+def align(rows: Sequence[Sequence[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in rows]
+
+
+def _row(summary: Summary) -> tuple[str, ...]:
+    counts = []
+    if summary.total is not None:
+        of = "/" if summary.complete else " of "
+        done = f"{summary.metrics.get('answered', 0):.0f}" if summary.metric is None else summary.scored
+        counts.append(f"{done}{of}{summary.total} {'answered' if summary.metric is None else 'scored'}")
+    counts += [f"{summary.metrics[name]:.0f} {name}" for name in ("unparsed", "truncated") if summary.metrics.get(name)]
+    if summary.error:
+        counts.append(f"incomplete: {summary.error}")
+    return (
+        summary.dataset,
+        summary.metric or "-",
+        "-" if summary.score is None else f"{summary.score:.1f}",
+        "[{:.1f}, {:.1f}]".format(*summary.interval) if summary.interval else "-",
+        ", ".join(counts),
+    )

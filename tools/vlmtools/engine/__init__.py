@@ -1,0 +1,1 @@
+"""The steps of a run: prepare, infer and score."""

@@ -1,0 +1,145 @@
+"""One model on several sets of a family: the steps in order, with one model load, and one set's failure kept to it."""
+
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, replace
+from functools import cache
+from pathlib import Path
+
+from vlmtools.catalogue import Entry, Route, package_of
+from vlmtools.core.benchmark import Benchmark
+from vlmtools.core.errors import EXIT_COMPLETE, DataError, VlmError, report
+from vlmtools.core.files import write_json
+from vlmtools.core.progress import say
+from vlmtools.core.reply import Model
+from vlmtools.core.run import Run
+from vlmtools.core.settings import Settings
+from vlmtools.core.summary import Summary, exit_status
+from vlmtools.engine.infer import infer, missing_replies
+from vlmtools.engine.prepare import prepare, unreadable_media
+from vlmtools.engine.score import finished_result, score, score_mean
+from vlmtools.engine.shards import Shard, run_shards
+from vlmtools.models.candidate import Candidate
+
+GPU_BATCH_SIZE = 16
+CPU_BATCH_SIZE = 4
+STOPPED = "stopped before it was scored. Rerun to go on."
+
+
+class Evaluation:
+    def __init__(
+        self,
+        selection: Sequence[Entry | Route],
+        candidate: Candidate,
+        settings: Settings,
+        *,
+        located: Mapping[str, Path] | None = None,
+        summary_file: Path | None = None,
+    ) -> None:
+        self._selection = selection
+        self._candidate = candidate
+        self._settings = settings
+        self._located = dict(located or {})
+        self._summary_file = summary_file
+        self._load_model: Callable[[], Model] = cache(self._announce_and_load)
+        self._benchmarks: dict[str, Benchmark] = {}
+        self._summaries = {each.name: Summary(dataset=each.name, error=STOPPED) for each in selection}
+        self.runs: dict[str, Run] = {}
+        self.failure_status = EXIT_COMPLETE
+
+    def run(self) -> tuple[list[Summary], int]:
+        """All three steps. Returns a summary for each name, whatever went wrong, and the exit status."""
+        try:
+            self.prepare()
+            shards = self._settings.shards or len(self._candidate.gpus)
+            if shards > 1:
+                self._infer_in_shards(shards)
+            for name, run in self._unfinished().items():
+                if shards <= 1:
+                    self._infer(run, Shard())
+                self._score(name)
+        except (VlmError, OSError, KeyboardInterrupt) as failure:
+            self.failure_status = report(failure)
+        try:
+            self._score_the_rest()
+        except (VlmError, OSError) as failure:
+            # A full disk fails again here, and has been reported.
+            self.failure_status = self.failure_status or report(failure)
+        summaries = list(self._summaries.values())
+        return summaries, self.failure_status or exit_status(summaries)
+
+    def prepare(self, *, quietly: bool = False) -> None:
+        """Check and key every set before any weights load. Shards do so quietly, since their starter has spoken."""
+        for entry in self._selection:
+            if not isinstance(entry, Entry):
+                continue
+            benchmark = self._benchmarks[entry.name] = entry.load().under(self._settings)
+            if self._settings.cot and not benchmark.with_cot and not quietly:
+                say(f"warning: {entry.name} has no step-by-step form, so --cot does not change it.")
+            try:
+                if entry.name not in self._located:
+                    self._located[entry.name] = benchmark.source.locate(self._settings.data_root)
+                run = prepare(benchmark, self._located[entry.name], self._candidate, self._settings)
+            except DataError as failure:
+                self.failure_status = report(failure)
+                self._publish(Summary(dataset=entry.name, error=failure.problem))
+                continue
+            self.runs[entry.name] = run
+            if finished := finished_result(run.folder):
+                self._publish(finished)
+            elif not quietly:
+                run.save()
+                self._publish(Summary(dataset=entry.name, total=run.provenance.total, error=STOPPED))
+                if problem := unreadable_media(run):
+                    self.failure_status = report(problem)
+
+    def infer(self, shard: Shard) -> bool:
+        """Returns whether all of the shard's replies are there."""
+        for run in self._unfinished().values():
+            self._infer(run, shard)
+        return not any(missing_replies(run, shard)[0] for run in self._unfinished().values())
+
+    def _unfinished(self) -> dict[str, Run]:
+        return {name: run for name, run in self.runs.items() if self._summaries[name].result is None}
+
+    def _announce_and_load(self) -> Model:
+        device = next((gpu.name for gpu in self._candidate.gpus.values()), "the CPU")
+        say(f"loading {self._settings.name} in {self._candidate.dtype} on {device}")
+        return self._candidate.load()
+
+    def _infer(self, run: Run, shard: Shard) -> None:
+        batch_size = self._settings.batch_size or (GPU_BATCH_SIZE if self._candidate.gpus else CPU_BATCH_SIZE)
+        infer(run, self._load_model, shard=shard, batch_size=batch_size)
+
+    def _infer_in_shards(self, count: int) -> None:
+        names = [name for name, run in self._unfinished().items() if missing_replies(run, Shard())[0]]
+        if not names:
+            return
+        # Each shard sees one GPU, and on a mixed machine would choose a dtype of its own.
+        settings = replace(self._settings, shards=count, dtype=self._candidate.dtype)
+        places = [word for name in names for word in ("--located", f"{name}={self._located[name]}")]
+        module = package_of(self._selection[0].family)
+        command = [sys.executable, "-P", "-m", module, "infer", self._candidate.location, *names]
+        run_shards([*command, *settings.arguments(), *places], count=count, gpu_ids=list(self._candidate.gpus))
+
+    def _score(self, name: str) -> None:
+        self._publish(score(self.runs[name], self._benchmarks[name], allow_partial=self._settings.allow_partial))
+
+    def _score_the_rest(self) -> None:
+        for name in self._unfinished():
+            self._score(name)
+        for route in self._selection:
+            if not isinstance(route, Route):
+                continue
+            if lacking := [name for name in route.members if name not in self.runs]:
+                self._publish(Summary(dataset=route.name, error=f"needs {', '.join(lacking)}"))
+                continue
+            runs = [self.runs[name] for name in route.members]
+            benchmarks = [self._benchmarks[name] for name in route.members]
+            self._publish(score_mean(route.name, runs, benchmarks, allow_partial=self._settings.allow_partial))
+
+    def _publish(self, summary: Summary) -> None:
+        """Keep the runner's file current, since this process may be killed at any moment."""
+        self._summaries[summary.dataset] = summary
+        if self._summary_file:
+            write_json(self._summary_file, {"summaries": [asdict(each) for each in self._summaries.values()]})

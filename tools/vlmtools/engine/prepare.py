@@ -1,0 +1,135 @@
+"""The first step: load a set, check its media, and work out the key of each reply and of the run."""
+
+import os
+import platform
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import vlmtools
+from vlmtools.core.benchmark import Benchmark
+from vlmtools.core.errors import DataError
+from vlmtools.core.files import digest
+from vlmtools.core.run import Provenance, Run
+from vlmtools.core.sample import Media, Prepared, Sample
+from vlmtools.core.settings import NEUTRAL, Settings
+from vlmtools.core.tiles import internvl_grid, max_tiles
+from vlmtools.engine.media import check_media
+from vlmtools.engine.score import run_folder_name
+from vlmtools.models.candidate import Candidate
+
+LIBRARIES = ("torch", "torchvision", "transformers", "tokenizers", "pillow", "numpy")
+PROBLEMS_LISTED = 10
+
+
+def prepare(benchmark: Benchmark, located: Path, candidate: Candidate, settings: Settings) -> Run:
+    samples = _with_unique_ids(benchmark.load(located))
+    if not samples:
+        raise DataError(f"{located} holds no samples of {benchmark.name}.", "Download the data again.")
+    chosen = samples[: settings.limit]
+    media = check_media(
+        (image for sample in chosen for image in sample.images),
+        label=benchmark.name,
+        scope=f"{located}:{benchmark.name}",
+        cache=settings.cache_folder,
+    )
+    max_new_tokens = settings.max_new_tokens or benchmark.max_new_tokens
+    prepared = [_prepare_sample(sample, media, benchmark, candidate, settings, max_new_tokens) for sample in chosen]
+    data_hash = digest([_content(each) for each in prepared])
+    provenance = Provenance(
+        dataset=benchmark.name,
+        model=str(settings.name),
+        total=len(samples),
+        model_key=candidate.key,
+        content_key=digest([candidate.key, len(samples), data_hash, [each.key for each in prepared]]),
+        checkpoint=candidate.record,
+        data={"path": str(located), "hash": data_hash, "samples": len(prepared)},
+        settings=settings.record(),
+        resolved={
+            "dtype": candidate.dtype,
+            "max_new_tokens": max_new_tokens,
+            "max_tiles": max_tiles(benchmark.tiling, settings, image_count=1, is_internvl=candidate.is_internvl),
+        },
+        notes=_notes(benchmark, candidate, settings),
+        environment=_environment(candidate),
+        created=datetime.now(UTC).isoformat(timespec="seconds"),
+    )
+    folder = settings.out_dir / provenance.model / benchmark.name / run_folder_name(provenance, benchmark)
+    return Run(folder, provenance, prepared)
+
+
+def unreadable_media(run: Run) -> DataError | None:
+    """One message for all the samples that cannot be asked."""
+    problems = [each.problem for each in run.prepared if each.problem]
+    if not problems:
+        return None
+    more = [f"and {len(problems) - PROBLEMS_LISTED} more"] if len(problems) > PROBLEMS_LISTED else []
+    return DataError(
+        f"{run.provenance.dataset}: {len(problems)} of {len(run.prepared)} samples have an image that cannot be used.",
+        *problems[:PROBLEMS_LISTED],
+        *more,
+        "Restore the images and run the same command, which asks only what is missing. Or add --allow-partial.",
+    )
+
+
+def _with_unique_ids(samples: Sequence[Sample]) -> Sequence[Sample]:
+    """Where a set repeats an id, as ChartQA does with -1, every sample goes by its position."""
+    if len({sample.id for sample in samples}) == len(samples):
+        return samples
+    return [replace(sample, id=str(position)) for position, sample in enumerate(samples)]
+
+
+def _prepare_sample(
+    sample: Sample,
+    checked: Mapping[str, Media | str],
+    benchmark: Benchmark,
+    candidate: Candidate,
+    settings: Settings,
+    max_new_tokens: int,
+) -> Prepared:
+    found = [checked[image.name] for image in sample.images]
+    media = tuple(each for each in found if isinstance(each, Media))
+    if problems := [each for each in found if isinstance(each, str)]:
+        return Prepared(sample, problem=f"{sample.origin}: {'; '.join(problems)}")
+    limit = max_tiles(benchmark.tiling, settings, image_count=len(media), is_internvl=candidate.is_internvl)
+    if sample.tiled_prompt:
+        grid = internvl_grid(media[0].width, media[0].height, limit or benchmark.tiling.published_max_num)
+        sample = sample if grid == (1, 1) else replace(sample, prompt=sample.tiled_prompt)
+    key = digest([candidate.key, sample.prompt, [each.sha256 for each in media], limit, max_new_tokens])
+    return Prepared(sample, media, limit, key)
+
+
+def _content(prepared: Prepared) -> list[Any]:
+    sample, hashes = prepared.sample, [media.sha256 for media in prepared.media]
+    return [sample.id, sample.prompt, hashes, sample.answers, sample.choices, sample.groups, sample.native]
+
+
+def _notes(benchmark: Benchmark, candidate: Candidate, settings: Settings) -> list[str]:
+    notes = []
+    if overrides := settings.arguments(without=NEUTRAL if benchmark.with_cot else {*NEUTRAL, "cot"}):
+        notes.append(f"run with {shlex.join(overrides)}")
+    published = benchmark.tiling.published_max_num
+    limit = max_tiles(benchmark.tiling, settings, image_count=1, is_internvl=True)
+    if candidate.is_internvl and limit != published and not benchmark.tiling.for_all_models:
+        notes.append(f"InternVL's published scores use --dynamic --max-num {published}")
+    return notes
+
+
+def _environment(candidate: Candidate) -> dict[str, Any]:
+    versions = {}
+    for library in LIBRARIES:
+        for installed in metadata.distributions(name=library):
+            versions.setdefault(library, installed.version)
+    return {
+        "vlmdock": vlmtools.__version__,
+        "python": platform.python_version(),
+        "libraries": versions,
+        "gpus": [gpu.name for gpu in candidate.gpus.values()],
+        # A container cannot find these out, so the runner tells it.
+        "image": os.environ.get("VLMDOCK_IMAGE"),
+        "image_digest": os.environ.get("VLMDOCK_IMAGE_DIGEST"),
+    }

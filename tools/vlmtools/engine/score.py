@@ -1,0 +1,105 @@
+"""The third step: mark the replies and write the result. It needs no model, GPU or data, and can be repeated."""
+
+import json
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from vlmtools.core.benchmark import Benchmark
+from vlmtools.core.files import digest, read_json, replacing, write_json, write_lines
+from vlmtools.core.run import KEY_LENGTH, RESULT_FILE, RUN_FILE, SAMPLES_FILE, Provenance, Run, locked
+from vlmtools.core.summary import Summary
+from vlmtools.engine.figures import summarise
+from vlmtools.engine.marking import Marking, mark_run
+
+# Raise it whenever a change under scoring/ could change a figure.
+SCORING_VERSION = 1
+EXPORTS_FOLDER = "exports"
+SCORING_LOCK = "score.lock"
+
+
+def run_folder_name(provenance: Provenance, benchmark: Benchmark) -> str:
+    return digest([provenance.content_key, benchmark.version, SCORING_VERSION])[:KEY_LENGTH]
+
+
+def finished_result(folder: Path) -> Summary | None:
+    """The result in a run's folder, if it leaves nothing to do and all its files are there."""
+    record = read_json(folder / RESULT_FILE)
+    if record is None or record["error"]:
+        return None
+    summary = _placed(Summary.from_record(record), folder)
+    return summary if all(Path(file).is_file() for file in (str(summary.samples), *summary.exports)) else None
+
+
+def score(run: Run, benchmark: Benchmark, *, allow_partial: bool) -> Summary:
+    # A newer scorer writes beside the older one's result, not over it.
+    run = replace(run, folder=run.folder.with_name(run_folder_name(run.provenance, benchmark)))
+    with locked(run.folder / SCORING_LOCK):
+        if finished := finished_result(run.folder):
+            return finished
+        if not (run.folder / RUN_FILE).is_file():
+            run.save()
+        marking = mark_run(run, benchmark)
+        summary = summarise(benchmark.name, [marking], benchmark, allow_partial=allow_partial)
+        if marking.replies and (allow_partial or not summary.error):
+            summary = replace(summary, exports=_write_exports(marking, benchmark))
+        return _write_result(run.folder, summary, marking.rows, _provenance_record(run, benchmark))
+
+
+def score_mean(dataset: str, runs: Sequence[Run], benchmarks: Sequence[Benchmark], *, allow_partial: bool) -> Summary:
+    """The mean of several sets that share a metric, as a result of its own."""
+    folder = runs[0].folder.parents[1] / dataset / digest([run.folder.name for run in runs])[:KEY_LENGTH]
+    with locked(folder / SCORING_LOCK):
+        if finished := finished_result(folder):
+            return finished
+        markings = list(map(mark_run, runs, benchmarks))
+        rows = (
+            row | {"id": f"{name}/{row['id']}", "groups": {**row["groups"], "set": name}}
+            for marking, name in zip(markings, (benchmark.name for benchmark in benchmarks), strict=True)
+            for row in marking.rows
+        )
+        record = _provenance_record(runs[0], benchmarks[0]) | {
+            "data": {"hash": digest([run.provenance.data["hash"] for run in runs])},
+            "mean_of": [f"{run.provenance.dataset}/{run.folder.name}" for run in runs],
+        }
+        return _write_result(
+            folder, summarise(dataset, markings, benchmarks[0], allow_partial=allow_partial), rows, record
+        )
+
+
+def _provenance_record(run: Run, benchmark: Benchmark) -> dict[str, Any]:
+    return asdict(run.provenance) | {"scorer": {"benchmark": benchmark.version, "scoring": SCORING_VERSION}}
+
+
+def _write_result(
+    folder: Path, summary: Summary, rows: Iterable[Mapping[str, Any]], provenance: Mapping[str, Any]
+) -> Summary:
+    # Paths are stored relative to the folder, so that it can be moved. The result comes last and seals the rest.
+    summary = replace(summary, result=RESULT_FILE, samples=SAMPLES_FILE)
+    write_lines(folder / SAMPLES_FILE, rows)
+    record = asdict(summary)
+    write_json(folder / RESULT_FILE, record | {name: value for name, value in provenance.items() if name not in record})
+    return _placed(summary, folder)
+
+
+def _placed(summary: Summary, folder: Path) -> Summary:
+    exports = [str(folder / name) for name in summary.exports]
+    return replace(summary, result=str(folder / RESULT_FILE), samples=str(folder / SAMPLES_FILE), exports=exports)
+
+
+def _write_exports(marking: Marking, benchmark: Benchmark) -> list[str]:
+    run, written = marking.run, []
+    for stale in (run.folder / EXPORTS_FOLDER).glob("*"):
+        stale.unlink()
+    for export in benchmark.exports:
+        name = Path(EXPORTS_FOLDER, export.file_name.format(time=time.strftime("%y%m%d%H%M%S")))
+        if len(marking.replies) < run.provenance.total:
+            # The formats have no room for a label, and part of a set must not be uploaded as the whole.
+            name = name.with_stem(f"{name.stem}_{len(marking.replies)}_of_{run.provenance.total}")
+        rows = export.rows(marking.replies, run.provenance.checkpoint["hub_id"] or run.provenance.checkpoint["path"])
+        with replacing(run.folder / name) as file:
+            file.write("".join(f"{json.dumps(row)}\n" for row in rows) if name.suffix == ".jsonl" else json.dumps(rows))
+        written.append(str(name))
+    return written

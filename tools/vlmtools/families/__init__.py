@@ -1,0 +1,1 @@
+"""One package per image, with its entrypoint and its benchmarks."""

@@ -1,0 +1,63 @@
+"""The question files that InternVL's VQA sets share: one JSON object per line, with an image and a question."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from vlmtools.core.benchmark import Benchmark, Export, Tiling
+from vlmtools.core.prompts import SHORT
+from vlmtools.core.sample import Sample
+from vlmtools.families.vqa.gold import Gold
+from vlmtools.families.vqa.metrics import Metric
+from vlmtools.sources.images import image_in_data_root
+from vlmtools.sources.locations import LocalFiles
+from vlmtools.sources.records import read_jsonl
+
+
+def vqa_benchmark(
+    name: str,
+    *,
+    questions: str,
+    images: Sequence[str],
+    max_new_tokens: int,
+    metric: Metric,
+    exports: Sequence[Export],
+    gold: Gold | None = None,
+    instruction: str = SHORT,
+    published_max_num: int = 6,
+    refine: Callable[[Sample], Sample] = lambda sample: sample,
+) -> Benchmark:
+    """Answers come from `gold` or, without one, from the records themselves."""
+
+    def load(data_root: Path) -> list[Sample]:
+        records = read_jsonl(data_root / questions)
+        if gold:
+            answers = gold.answers_to(records, data_root)
+        else:
+            answers = [record.texts("answer") if metric.mark else () for record in records]
+        return [
+            refine(
+                Sample(
+                    id=record.text("question_id"),
+                    prompt=f"{record.text('question')} {instruction}" if instruction else record.text("question"),
+                    images=(image_in_data_root(data_root, record.text("image")),),
+                    answers=accepted,
+                    native={"question_id": record.value("question_id"), "annotation": record.fields.get("answer")},
+                    origin=record.origin,
+                )
+            )
+            for record, accepted in zip(records, answers, strict=True)
+        ]
+
+    return Benchmark(
+        name=name,
+        version=1,
+        source=LocalFiles((questions, gold.file) if gold else (questions,), tuple(images)),
+        load=load,
+        max_new_tokens=max_new_tokens,
+        mark=metric.mark,
+        mark_corrected=metric.mark_corrected,
+        named_marks=metric.named_marks,
+        aggregate=metric.aggregate,
+        tiling=Tiling(published_max_num=published_max_num),
+        exports=exports,
+    )

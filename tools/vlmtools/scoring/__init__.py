@@ -1,0 +1,1 @@
+"""Rules that turn replies into verdicts, and verdicts into figures."""

@@ -1,0 +1,50 @@
+"""Copies of Hugging Face Hub repositories."""
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal
+
+from vlmtools.core.errors import VlmError, one_line
+from vlmtools.core.progress import say
+
+
+class HubError(VlmError):
+    """The Hub gave no copy. Callers know best what to advise."""
+
+
+def snapshot(
+    repository: str,
+    kind: Literal["model", "dataset"],
+    *,
+    wanted: list[str],
+    unwanted: list[str] | None = None,
+    is_usable: Callable[[Path], object],
+) -> Path:
+    """The folder of a copy. A usable one in the cache is taken without asking the Hub, so no network is needed."""
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.errors import LocalEntryNotFoundError
+
+    def copy(*, cached: bool) -> Path:
+        folder = snapshot_download(
+            repository, repo_type=kind, allow_patterns=wanted, ignore_patterns=unwanted, local_files_only=cached
+        )
+        return Path(folder).resolve()
+
+    try:
+        # Other programs may have cached only some of the files.
+        with suppress(LocalEntryNotFoundError):
+            if is_usable(folder := copy(cached=True)):
+                say(f"{repository}: using the cached revision {folder.name[:8]}")
+                return folder
+        say(f"{repository}: downloading from the Hugging Face Hub")
+        return copy(cached=False)
+    except Exception as failure:  # the client raises its own errors, its HTTP library's and the system's
+        raise HubError(one_line(failure)) from failure
+
+
+def hub_origin(folder: Path) -> tuple[str, str] | None:
+    """The repository and revision of a folder in the Hub's cache."""
+    cached = re.search(r"/(?:model|dataset)s--([^/]+)/snapshots/([0-9a-f]{40})$", folder.as_posix())
+    return (cached[1].replace("--", "/"), cached[2]) if cached else None

@@ -1,0 +1,80 @@
+"""Images: where their bytes are, and how they are decoded."""
+
+import io
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from vlmtools.core.errors import DataError
+from vlmtools.core.sample import ImageSource
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+# Both are well above the largest images of InfographicVQA and MME-RealWorld.
+MAX_IMAGE_PIXELS = 400_000_000
+MAX_IMAGE_BYTES = 512 * 1024 * 1024
+# Pillow knows more formats, but hands some of them to outside programs.
+FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "PPM")
+
+
+@dataclass(frozen=True, slots=True)
+class ImageFile:
+    name: str
+
+    @property
+    def file(self) -> Path:
+        return Path(self.name)
+
+    def read(self) -> bytes:
+        if self.file.stat().st_size > MAX_IMAGE_BYTES:
+            raise DataError(f"{self.name} is over the limit of {MAX_IMAGE_BYTES:,} bytes")
+        return self.file.read_bytes()
+
+
+@dataclass(frozen=True, slots=True)
+class ImageInMemory:
+    name: str
+    content: bytes
+    file: None = None
+
+    def read(self) -> bytes:
+        return self.content
+
+
+def image_under(folder: Path, written: str) -> ImageFile:
+    """An image whose path a record gives, with either kind of slash."""
+    return ImageFile(str(folder / written.replace("\\", "/")))
+
+
+def image_in_data_root(data_root: Path, written: str) -> ImageFile:
+    """InternVL's records give paths from the folder above `data/`, whatever ours is called."""
+    return image_under(data_root, written.replace("\\", "/").removeprefix("./").removeprefix("data/"))
+
+
+def read_image(source: ImageSource) -> bytes:
+    try:
+        return source.read()
+    except FileNotFoundError as failure:
+        raise DataError(f"{source.name} is missing") from failure
+    except (OSError, ValueError) as failure:
+        raise DataError(f"{source.name} cannot be read ({getattr(failure, 'strerror', failure)})") from failure
+
+
+def decode(content: bytes, name: str) -> "Image":
+    """Decode all of an image. As in the references, its EXIF rotation is not applied."""
+    from PIL import Image
+
+    Image.MAX_IMAGE_PIXELS = None  # our own limit follows, with a message that names the file
+    warnings.filterwarnings("ignore", module="PIL")
+    try:
+        image = Image.open(io.BytesIO(content), formats=FORMATS)
+        if image.width * image.height > MAX_IMAGE_PIXELS:
+            raise DataError(f"{name} has {image.width}x{image.height} pixels, over the limit of {MAX_IMAGE_PIXELS:,}")
+        image.load()
+    except Image.UnidentifiedImageError as failure:
+        raise DataError(f"{name} is corrupt, or not an image ({', '.join(FORMATS)})") from failure
+    except (OSError, ValueError, SyntaxError, EOFError) as failure:
+        raise DataError(f"{name} is corrupt ({failure})") from failure
+    return image

@@ -1,0 +1,104 @@
+"""JSON and JSON Lines records whose faults name the file, the record and the field."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TextIO
+
+from vlmtools.core.errors import DataError
+
+MAX_RECORD_CHARACTERS = 16 * 1024 * 1024
+# VQAv2's annotations, the largest file that a benchmark has, are about a sixth of this.
+MAX_DOCUMENT_BYTES = 1024**3
+FIX_RECORD = "Mend that record or download the file again, then run the same command."
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    fields: Mapping[str, Any]
+    origin: str
+
+    def fault(self, problem: str) -> DataError:
+        return DataError(f"{self.origin}: {problem}.", FIX_RECORD)
+
+    def value(self, name: str) -> Any:
+        if self.fields.get(name) is None:
+            raise self.fault(f'"{name}" is missing (the record has: {", ".join(self.fields) or "nothing"})')
+        return self.fields[name]
+
+    def text(self, name: str) -> str:
+        """A field as text. Tables and hand edits turn "3" into 3, so numbers are taken too."""
+        return self._as_text(name, self.value(name))
+
+    def texts(self, name: str) -> tuple[str, ...]:
+        """A field that holds one text or a list of them."""
+        value = self.value(name)
+        if value == []:
+            raise self.fault(f'"{name}" is an empty list')
+        return tuple(self._as_text(name, each) for each in (value if isinstance(value, list) else [value]))
+
+    def children(self, name: str) -> list["Record"]:
+        """A field that holds a list of records."""
+        value = self.value(name)
+        if not isinstance(value, list) or not value:
+            raise self.fault(f'"{name}" should be a list of records')
+        return [to_record(each, f"{self.origin}, {name}[{index}]") for index, each in enumerate(value)]
+
+    def _as_text(self, name: str, value: Any) -> str:
+        if isinstance(value, bool) or not isinstance(value, str | int | float) or value != value:
+            raise self.fault(f'"{name}" should be text, not {value!r:.60}')
+        return str(value)
+
+
+def to_record(value: Any, origin: str) -> Record:
+    if not isinstance(value, dict):
+        raise DataError(f"{origin}: expected a JSON object, not {value!r:.60}.", FIX_RECORD)
+    return Record(value, origin)
+
+
+def read_jsonl(path: Path) -> list[Record]:
+    """One record per line. Blank lines are passed over."""
+    records = []
+    with _open_text(path) as file:
+        for number, line in enumerate(iter(lambda: file.readline(MAX_RECORD_CHARACTERS + 1), ""), start=1):
+            origin = f"{path}, line {number}"
+            if len(line) > MAX_RECORD_CHARACTERS:
+                raise DataError(f"{origin}: over the limit of {MAX_RECORD_CHARACTERS:,} characters.", FIX_RECORD)
+            if line.strip():
+                records.append(to_record(_parse(line, origin, "one JSON object on each line"), origin))
+    if not records:
+        raise DataError(f"{path} holds no records.", "Download the file again.")
+    return records
+
+
+def read_document(path: Path) -> Record:
+    """A file that is one JSON object."""
+    if path.stat().st_size > MAX_DOCUMENT_BYTES:
+        raise DataError(
+            f"{path} is over the limit of {MAX_DOCUMENT_BYTES:,} bytes.", "Check that it is the right file."
+        )
+    with _open_text(path) as file:
+        return to_record(_parse(file.read(), str(path), "one JSON object"), str(path))
+
+
+@contextmanager
+def _open_text(path: Path) -> Iterator[TextIO]:
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            yield file
+    except UnicodeDecodeError as failure:
+        raise DataError(f"{path} is not UTF-8 text ({failure.reason}).", "Save it as UTF-8.") from failure
+    except OSError as failure:
+        raise DataError(f"cannot read {path}: {failure.strerror}.", "Check the path and its permissions.") from failure
+
+
+def _parse(text: str, origin: str, expected: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as failure:
+        reason = str(failure)
+        if isinstance(failure, json.JSONDecodeError) and "\n" not in text.strip():
+            reason = f"{failure.msg}: column {failure.pos + 1}"
+        raise DataError(f"{origin}: not valid JSON ({reason}). Expected {expected}, in UTF-8.", FIX_RECORD) from failure
