@@ -6,7 +6,7 @@ from vlmtools.core.benchmark import Mark
 from vlmtools.core.reply import Reply
 from vlmtools.core.sample import Sample
 from vlmtools.core.verdict import NO_ANSWER, Verdict
-from vlmtools.scoring.reader import read_short_answer
+from vlmtools.scoring.reader import is_refusal, read_short_answer
 from vlmtools.scoring.vqa_normalise import normalise
 
 Rule = Callable[[str, Sequence[str]], Verdict]
@@ -31,7 +31,8 @@ def on_stated_answer(rule: Rule, read: Callable[[Reply], str | None] = read_shor
         if stated is None:
             return NO_ANSWER
         # A full stop or a cue can be part of the gold, as in "Jr.", so tidying must not cost a match.
-        return max(rule(stated, sample.answers), rule(reply.answer, sample.answers), key=lambda verdict: verdict.score)
+        best = max(rule(stated, sample.answers), rule(reply.answer, sample.answers), key=lambda verdict: verdict.score)
+        return NO_ANSWER if not best.score and is_refusal(stated) else best
 
     return mark
 

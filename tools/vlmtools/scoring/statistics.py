@@ -18,7 +18,7 @@ def add_up(clusters: Iterable[Mapping[str, float]]) -> dict[str, float]:
 
 
 def interval(aggregate: Aggregate, sets: Sequence[Sequence[Mapping[str, float]]]) -> list[float] | None:
-    """The 95% percentile bootstrap interval of the headline's mean over sets. Each set is a list of clusters' counts."""
+    """The 95% percentile bootstrap interval of the headline's mean over sets. A set lists its clusters' counts."""
     import numpy as np
 
     if min(map(len, sets)) < 2:

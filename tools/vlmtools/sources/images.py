@@ -1,6 +1,7 @@
 """Images: where their bytes are, and how they are decoded."""
 
 import io
+import stat
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +13,7 @@ from vlmtools.core.sample import ImageSource
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-# Both are well above the largest images of InfographicVQA and MME-RealWorld.
+# Both are meant to be well above the largest images of any benchmark.
 MAX_IMAGE_PIXELS = 400_000_000
 MAX_IMAGE_BYTES = 512 * 1024 * 1024
 # Pillow knows more formats, but hands some of them to outside programs.
@@ -28,7 +29,11 @@ class ImageFile:
         return Path(self.name)
 
     def read(self) -> bytes:
-        if self.file.stat().st_size > MAX_IMAGE_BYTES:
+        status = self.file.stat()
+        # Reading a pipe would wait for ever.
+        if not stat.S_ISREG(status.st_mode):
+            raise DataError(f"{self.name} is not a file")
+        if status.st_size > MAX_IMAGE_BYTES:
             raise DataError(f"{self.name} is over the limit of {MAX_IMAGE_BYTES:,} bytes")
         return self.file.read_bytes()
 
@@ -75,6 +80,8 @@ def decode(content: bytes, name: str) -> "Image":
         image.load()
     except Image.UnidentifiedImageError as failure:
         raise DataError(f"{name} is corrupt, or not an image ({', '.join(FORMATS)})") from failure
-    except (OSError, ValueError, SyntaxError, EOFError) as failure:
+    except DataError:
+        raise
+    except Exception as failure:  # on damaged bytes, Pillow's decoders raise errors of many kinds
         raise DataError(f"{name} is corrupt ({failure})") from failure
     return image

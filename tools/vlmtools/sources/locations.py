@@ -5,6 +5,7 @@ from pathlib import Path
 
 from vlmtools.core.errors import DataError
 from vlmtools.sources.hub import HubError, snapshot
+from vlmtools.sources.parquet import has_all_shards
 
 
 @dataclass(frozen=True)
@@ -42,11 +43,18 @@ class HubParquet:
             if self.files(data_root / name):
                 return data_root / name
         try:
-            return snapshot(self.repository, "dataset", wanted=[f"*{self.split}*.parquet"], is_usable=self.files)
+            # An interrupted download leaves some shards in the cache, and must go on rather than be taken as it is.
+            return snapshot(
+                self.repository,
+                "dataset",
+                wanted=[f"*{self.split}*.parquet"],
+                is_usable=lambda copy: has_all_shards(self.files(copy)),
+            )
         except HubError as failure:
             expected = data_root / self.copies[0]
             raise DataError(
-                f"missing data: no {self.split}-*.parquet under {expected}, and the Hub did not give {self.repository}.",
+                f"missing data: no {self.split}-*.parquet under {expected}, "
+                f"and the Hub did not give {self.repository}.",
                 str(failure),
                 f"On a machine with internet: hf download {self.repository} --repo-type dataset --local-dir {expected}",
             ) from failure

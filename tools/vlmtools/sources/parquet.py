@@ -60,11 +60,21 @@ def read_rows(files: Sequence[Path], image_column: str) -> Iterator[Record]:
                 yield Record(fields, origin)
 
 
+def has_all_shards(files: Sequence[Path]) -> bool:
+    return bool(files) and _declared_count(files) == len(files)
+
+
 def _check_shards(files: Sequence[Path]) -> None:
-    declared = SHARD_NAME.search(files[0].name) if files else None
-    if not files or (declared and int(declared[1]) != len(files)):
-        expected = f"{int(declared[1])} Parquet files beside {files[0]}" if declared else "Parquet files"
+    if len(folders := sorted({str(file.parent) for file in files})) > 1:
+        raise DataError(f"the split has Parquet files in several folders: {', '.join(folders)}.", "Keep only one.")
+    if not has_all_shards(files):
+        expected = f"{_declared_count(files)} Parquet files beside {files[0]}" if files else "Parquet files"
         raise DataError(f"expected {expected}, and found {len(files)}.", "Download the dataset again.")
+
+
+def _declared_count(files: Sequence[Path]) -> int:
+    declared = SHARD_NAME.search(files[0].name)
+    return int(declared[1]) if declared else len(files)
 
 
 @contextmanager
@@ -75,7 +85,7 @@ def _opened(path: Path) -> Iterator[Any]:
     try:
         with ParquetFile(path) as table:
             yield table
-    except (pyarrow.ArrowException, OSError) as failure:
+    except (pyarrow.ArrowException, OSError, UnicodeDecodeError) as failure:
         raise DataError(
             f"{path} is not a whole Parquet file ({failure}).",
             "Download it again. A clone made without Git LFS holds only pointers.",

@@ -10,9 +10,22 @@ from typing import Any, TextIO
 from vlmtools.core.errors import DataError
 
 MAX_RECORD_CHARACTERS = 16 * 1024 * 1024
-# VQAv2's annotations, the largest file that a benchmark has, are about a sixth of this.
+# VQAv2's annotations, the largest file that a benchmark has, are well below this.
 MAX_DOCUMENT_BYTES = 1024**3
 FIX_RECORD = "Mend that record or download the file again, then run the same command."
+
+
+class WrittenNumber(float):
+    """A JSON number that keeps its spelling, since an answer of 2.50 is not the text "2.5"."""
+
+    def __init__(self, spelling: str) -> None:
+        self.spelling = spelling
+
+    def __str__(self) -> str:
+        return self.spelling
+
+
+DECODER = json.JSONDecoder(parse_float=WrittenNumber)
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +44,18 @@ class Record:
     def text(self, name: str) -> str:
         """A field as text. Tables and hand edits turn "3" into 3, so numbers are taken too."""
         return self._as_text(name, self.value(name))
+
+    def filled_text(self, name: str) -> str:
+        """A field that would be meaningless if blank, such as a question."""
+        if not (text := self.text(name)).strip():
+            raise self.fault(f'"{name}" is blank')
+        return text
+
+    def identifier(self, name: str) -> int | str:
+        """An id, as an upload file must repeat it. pandas writes 7 as 7.0."""
+        value = self.value(name)
+        text = self.filled_text(name)
+        return int(value) if isinstance(value, int | float) and value % 1 == 0 else text
 
     def texts(self, name: str) -> tuple[str, ...]:
         """A field that holds one text or a list of them."""
@@ -96,7 +121,7 @@ def _open_text(path: Path) -> Iterator[TextIO]:
 
 def _parse(text: str, origin: str, expected: str) -> Any:
     try:
-        return json.loads(text)
+        return DECODER.decode(text)
     except (ValueError, RecursionError) as failure:
         reason = str(failure)
         if isinstance(failure, json.JSONDecodeError) and "\n" not in text.strip():

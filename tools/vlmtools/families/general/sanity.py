@@ -1,5 +1,6 @@
 """`sanity`: a few questions about pictures that we draw. It shows that a checkpoint loads, sees and answers."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from random import Random
 
@@ -10,7 +11,8 @@ from vlmtools.core.sample import Sample
 from vlmtools.core.verdict import Verdict
 from vlmtools.families.general import pictures
 from vlmtools.scoring.aggregates import Mean
-from vlmtools.scoring.reader import read_choice, read_short_answer
+from vlmtools.scoring.reader import read_choice
+from vlmtools.scoring.short_answers import on_stated_answer
 from vlmtools.scoring.vqa_normalise import normalise
 from vlmtools.sources.images import ImageInMemory
 from vlmtools.sources.locations import BuiltIn
@@ -62,10 +64,17 @@ def load(data_root: Path) -> list[Sample]:
     return [make(turn, Random(f"{make.__name__}:{turn}")) for turn in range(ROUNDS) for make in kinds]
 
 
+def normalised_match(text: str, answers: Sequence[str]) -> Verdict:
+    said = normalise(text)
+    return Verdict(float(said in answers), said)
+
+
 def mark(sample: Sample, reply: Reply) -> Verdict:
     """There is no reference to follow, so the careful reader gives the headline too."""
-    said = read_choice(reply, sample.choices) if sample.choices else normalise(read_short_answer(reply) or "") or None
-    return Verdict(float(said in sample.answers), said)
+    if not sample.choices:
+        return on_stated_answer(normalised_match)(sample, reply)
+    letter = read_choice(reply, sample.choices)
+    return Verdict(float(letter in sample.answers), letter)
 
 
 SANITY = Benchmark(

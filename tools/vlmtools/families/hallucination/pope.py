@@ -28,10 +28,10 @@ IMAGES = "pope/val2014"
 
 def load(data_root: Path) -> list[Sample]:
     questions = read_jsonl(data_root / QUESTIONS)
-    labels = {category: labels_of(category, questions, data_root) for category in LABELS}
     for question in questions:
         if question.text("category") not in LABELS:
             raise question.fault(f'"category" should be one of {", ".join(LABELS)}')
+    labels = {category: labels_of(category, questions, data_root) for category in LABELS}
     return [to_sample(question, next(labels[question.text("category")]), data_root) for question in questions]
 
 
@@ -41,14 +41,15 @@ def labels_of(category: str, questions: Sequence[Record], data_root: Path) -> It
     asked = sum(question.text("category") == category for question in questions)
     if asked != len(labels):
         raise DataError(
-            f"{data_root / LABELS[category]} has {len(labels)} labels, and {QUESTIONS} has {asked} {category} questions.",
+            f"{data_root / LABELS[category]} has {len(labels)} labels, "
+            f"and {QUESTIONS} has {asked} {category} questions.",
             "They pair by position. LLaVA's questions go with the labels of POPE's commit e3e39262c85a.",
         )
     return iter(labels)
 
 
 def to_sample(question: Record, label: Record, data_root: Path) -> Sample:
-    image, answer = question.text("image"), label.text("label").strip().lower()
+    image, answer = question.filled_text("image"), label.text("label").strip().lower()
     if label.fields.get("image", image) != image:
         raise label.fault(f"is about {label.fields['image']}, but pairs with a question on {image} ({question.origin})")
     if answer not in ("yes", "no"):
@@ -56,12 +57,12 @@ def to_sample(question: Record, label: Record, data_root: Path) -> Sample:
     if SHORT not in question.text("text"):
         raise question.fault(f'"text" lacks the instruction "{SHORT}"')
     return Sample(
-        id=question.text("question_id"),
+        id=str(question.identifier("question_id")),
         prompt=question.text("text").strip(),
         images=(image_under(data_root / IMAGES, image),),
         answers=(answer,),
         groups={"category": question.text("category")},
-        native={"question_id": question.value("question_id")},
+        native={"question_id": question.identifier("question_id")},
         origin=question.origin,
     )
 

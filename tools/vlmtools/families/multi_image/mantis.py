@@ -31,13 +31,15 @@ def load(copy: Path) -> list[Sample]:
 
 def to_sample(row: Record) -> Sample:
     images, kind, answer = tuple(row.value("images")), row.text("question_type"), row.text("answer")
+    if not images:
+        raise row.fault('"images" is empty')
     if kind not in ("multi-choice", "short-answer"):
         raise row.fault(f'"question_type" should be multi-choice or short-answer, not "{kind}"')
     options = dict(zip(ascii_uppercase, row.texts("options"), strict=False)) if kind == "multi-choice" else {}
     if options and answer not in options:
         raise row.fault(f'"answer" should be the letter of one of its {len(options)} options, not "{answer}"')
 
-    question = row.text("question").replace(" ".join([IMAGE_MARK] * len(images)), "").strip()
+    question = row.filled_text("question").replace(" ".join([IMAGE_MARK] * len(images)), "").strip()
     for number in range(1, len(images) + 1):
         question = question.replace(IMAGE_MARK, f"Image-{number}", 1)
     lines = [question, *(option.strip() for option in options.values()), LETTER if options else SHORT]

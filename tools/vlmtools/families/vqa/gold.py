@@ -28,7 +28,7 @@ class Gold:
         known = set(unasked)
         joined = []
         for question in questions:
-            question_id = question.text("question_id")
+            question_id = str(question.identifier("question_id"))
             if question_id not in known:
                 raise question.fault(f"question_id {question_id} has no answers in {path}")
             if question_id not in unasked:
@@ -50,7 +50,7 @@ def vqa_annotations(file: str) -> Gold:
             answers = tuple(answer.text("answer") for answer in entry.children("answers"))
             if len(answers) != SOFT_ANSWER_COUNT:
                 raise entry.fault(f"has {len(answers)} answers, and VQA accuracy needs {SOFT_ANSWER_COUNT}")
-            yield entry.text("question_id"), answers
+            yield str(entry.identifier("question_id")), answers
 
     return Gold(file, rows)
 
@@ -59,7 +59,7 @@ def document_annotations(file: str) -> Gold:
     """The Robust Reading Competition's form."""
 
     def rows(document: Record) -> Iterable[GoldRow]:
-        return ((entry.text("questionId"), entry.texts("answers")) for entry in document.children("data"))
+        return ((str(entry.identifier("questionId")), entry.texts("answers")) for entry in document.children("data"))
 
     return Gold(file, rows, needs_every_question=True)
 

@@ -17,16 +17,16 @@ PAGES = "mpdocvqa/images"
 
 def to_sample(record: Record, data_root: Path, *, has_answers: bool) -> Sample:
     pages = tuple(image_under(data_root / PAGES, f"{page}.jpg") for page in record.texts("page_ids"))
-    question = f"{record.text('question')} {SHORT}"
+    question = f"{record.filled_text('question')} {SHORT}"
     numbered = numbered_images(len(pages)) + question
     return Sample(
-        id=record.text("questionId"),
+        id=str(record.identifier("questionId")),
         # InternVL counts tiles where it means pages, so a single page is numbered too once it is cut up.
         prompt=numbered if len(pages) > 1 else question,
         tiled_prompt=numbered,
         images=pages,
         answers=record.texts("answers") if has_answers else (),
-        native={"question_id": record.value("questionId"), "annotation": record.fields.get("answers")},
+        native={"question_id": record.identifier("questionId"), "annotation": record.fields.get("answers")},
         origin=record.origin,
     )
 

@@ -37,11 +37,11 @@ def vqa_benchmark(
         return [
             refine(
                 Sample(
-                    id=record.text("question_id"),
-                    prompt=f"{record.text('question')} {instruction}" if instruction else record.text("question"),
-                    images=(image_in_data_root(data_root, record.text("image")),),
+                    id=str(record.identifier("question_id")),
+                    prompt=record.filled_text("question") + (f" {instruction}" if instruction else ""),
+                    images=(image_in_data_root(data_root, record.filled_text("image")),),
                     answers=accepted,
-                    native={"question_id": record.value("question_id"), "annotation": record.fields.get("answer")},
+                    native={"question_id": record.identifier("question_id"), "annotation": record.fields.get("answer")},
                     origin=record.origin,
                 )
             )
