@@ -46,7 +46,7 @@ class MeanF1:
         return counts
 
     def figures(self, counts: Mapping[str, float]) -> dict[str, float]:
-        figures = {}
+        figures: dict[str, float] = {}
         names = _names_in_use(counts)
         for name in names:
             questions, points, is_yes, said_yes, both_yes = (

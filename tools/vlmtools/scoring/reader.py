@@ -36,6 +36,7 @@ ALTERNATIVES = re.compile(
     r"(?i:option\s+)?[*_(\[]*([A-Z])[*_)\]]*\s*(?:/|,?\s?(?:or|and)\b|,(?!\s*[A-Z] (?!and\b|or\b)[a-z]))"
     r"\s*(?i:option\s+)?[*_(\[]*([A-Z])(?![\w'])"
 )
+DISCUSSION = re.compile(r"(?:would|could|might|may|shows|says|does)\b")
 NEXT_LABEL = re.compile(r"[\s,;./]*(?:(?:or|and)\s+)?\(?([A-Z])[.)]\s")
 
 REFUSAL = re.compile(
@@ -47,6 +48,7 @@ REFUSAL = re.compile(
 NEGATION = re.compile(r"\b(?:no|not|none|never|cannot|neither|nor)\b|n't\b")
 AFFIRMATION = re.compile(r"\byes\b|\bthere(?:'s| is| are)\b|\bi (?:can )?see\b")
 STATED_YES_NO = re.compile(r"(?:^|[.!?\n] ?|\b(?:so|therefore),? )[*_]{0,2}(yes|no)[*_]{0,2}(?=[,.!\n]|$)")
+SENTENCE_BREAK = re.compile(r"[.!?]\s|\n")
 CLAUSE_BREAK = re.compile(r"[,;.!?\n]|\b(?:but|because|since)\b")
 # How far from an option's text a negation is looked for, in characters.
 NEGATION_REACH = 40
@@ -90,8 +92,7 @@ def read_choice(reply: Reply, choices: Mapping[str, str]) -> str | None:
     # Reasoning that was cut off names options without having picked one.
     if is_refusal(statement) or (reply.truncated and not is_announced):
         return None
-    marked = {"".join(groups) for groups in MARKED_LETTER.findall(statement)} & options.keys()
-    return _only(marked | _mentioned(_folded(statement), options))
+    return _pick_in_prose(statement, options)
 
 
 def read_yes_no(reply: Reply) -> str | None:
@@ -139,8 +140,8 @@ def _opening_label(statement: str, options: Mapping[str, str]) -> tuple[str, str
         return None
     rest, own = statement[opening.end() :].lstrip(" .:-*"), options[written.upper()]
     repeats_text = bool(own) and _folded(rest).startswith(own)
-    # "(a) The load is ..." numbers the parts of a worked solution.
-    if written.islower() and rest and not repeats_text:
+    # "(a) The load is ..." numbers the parts of a worked solution, and "(A) would ..." only discusses an option.
+    if rest and not repeats_text and (written.islower() or DISCUSSION.match(rest)):
         return None
     return written.upper(), rest[len(own) :] if repeats_text else None
 
@@ -152,6 +153,19 @@ def _offers_several(statement: str, options: Mapping[str, str]) -> bool:
     _, after_text = _opening_label(statement, options) or ("", None)
     label = NEXT_LABEL.match(after_text or "")
     return label is not None and label[1] in options
+
+
+def _pick_in_prose(statement: str, options: Mapping[str, str]) -> str | None:
+    # "The diagnosis is (B) ..." stands, although later sentences discuss the other options.
+    first_sentence = SENTENCE_BREAK.split(statement, maxsplit=1)[0]
+    if (letter := _only(_marked(first_sentence, options))) and f" is ({letter})" in first_sentence:
+        return letter
+    marked, mentioned = _marked(statement, options), _mentioned(_folded(statement), options)
+    return _only(marked if marked and marked <= mentioned else marked | mentioned)
+
+
+def _marked(text: str, options: Mapping[str, str]) -> set[str]:
+    return {"".join(groups) for groups in MARKED_LETTER.findall(text)} & options.keys()
 
 
 def _mentioned(text: str, options: Mapping[str, str]) -> set[str]:

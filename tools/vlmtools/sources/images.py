@@ -69,7 +69,7 @@ def read_image(source: ImageSource) -> bytes:
 
 def decode(content: bytes, name: str) -> "Image":
     """Decode all of an image. As in the references, its EXIF rotation is not applied."""
-    from PIL import Image
+    from PIL import Image, UnidentifiedImageError
 
     Image.MAX_IMAGE_PIXELS = None  # our own limit follows, with a message that names the file
     warnings.filterwarnings("ignore", module="PIL")
@@ -78,7 +78,7 @@ def decode(content: bytes, name: str) -> "Image":
         if image.width * image.height > MAX_IMAGE_PIXELS:
             raise DataError(f"{name} has {image.width}x{image.height} pixels, over the limit of {MAX_IMAGE_PIXELS:,}")
         image.load()
-    except Image.UnidentifiedImageError as failure:
+    except UnidentifiedImageError as failure:
         raise DataError(f"{name} is corrupt, or not an image ({', '.join(FORMATS)})") from failure
     except DataError:
         raise
