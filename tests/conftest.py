@@ -4,6 +4,8 @@ import pytest
 
 # Set before any test imports the Hub's client, which reads it once.
 os.environ["HF_HUB_OFFLINE"] = "1"
+# Tiny models gain nothing from threads, and several processes run at once.
+os.environ["OMP_NUM_THREADS"] = "1"
 
 
 @pytest.fixture(autouse=True)

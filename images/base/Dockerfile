@@ -18,8 +18,9 @@ RUN printf '%s' "${PINS}" > /tmp/pins \
     && pip check \
     && python -c "import torch, torchvision; from transformers import AutoModelForImageTextToText, AutoProcessor"
 
-# Containers run under the caller's user id, which has no account and no home here.
-ENV HOME=/tmp \
+# Containers run under the caller's user id, which has no account and no home here. /tmp may be a user's mount.
+ENV HOME=/var/tmp \
+    TMPDIR=/var/tmp \
     USER=vlmdock \
     PYTHONPATH=/usr/local/src/vlmdock \
     PYTHONSAFEPATH=1 \

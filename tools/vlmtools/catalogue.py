@@ -87,7 +87,8 @@ ROUTES = (
     ),
 )
 
-CATALOGUE: dict[str, Entry | Route] = {each.name: each for each in sorted((*SETS, *ROUTES), key=lambda e: e.name)}
+_EVERYTHING: tuple[Entry | Route, ...] = (*SETS, *ROUTES)
+CATALOGUE = {each.name: each for each in sorted(_EVERYTHING, key=lambda each: each.name)}
 FAMILIES = tuple(sorted({entry.family for entry in SETS}))
 
 

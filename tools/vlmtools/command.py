@@ -11,16 +11,17 @@ import click
 from vlmtools import __version__, catalogue
 from vlmtools.core.errors import EXIT_INCOMPLETE, UsageError, exit_on_failure
 from vlmtools.core.processes import stop_with_stdin
-from vlmtools.core.run import RUN_FILE, Run, read_provenance
-from vlmtools.core.settings import Assignment, Command, Settings, settings_options
-from vlmtools.core.summary import align, exit_status, render
+from vlmtools.core.run import Run, find_runs
+from vlmtools.core.settings import Assignment, Command, Folder, Settings, json_option, setting_option, settings_options
+from vlmtools.core.summary import align, exit_status, render, write_summaries
 from vlmtools.engine.evaluation import Evaluation
 from vlmtools.engine.score import score
 from vlmtools.engine.shards import Shard
 from vlmtools.models.candidate import describe
 from vlmtools.models.checkpoint import model_name
 
-json_option = click.option("--json", "as_json", is_flag=True, help="Print a JSON list, not a table.")
+# A runner passes this and --located. Neither is for people.
+summary_file_option = click.option("--summary-file", type=click.Path(path_type=Path), hidden=True)
 
 
 def family_command(family: str) -> click.Group:
@@ -40,9 +41,8 @@ def family_command(family: str) -> click.Group:
 def evaluation_options(command: Command) -> Command:
     decorators: list[Callable[[Any], Any]] = [
         click.pass_obj,
-        # From a runner: where it found a set's data, and where it wants the summaries.
         click.option("--located", type=Assignment(), multiple=True, hidden=True),
-        click.option("--summary-file", type=click.Path(path_type=Path), hidden=True),
+        summary_file_option,
         settings_options,
         click.argument("datasets", metavar="DATASET...", nargs=-1, required=True),
         click.argument("checkpoint", metavar="CKPT"),
@@ -99,22 +99,26 @@ def infer(family: str, shard: int | None, **options: Any) -> None:
 
 
 @click.command("score")
-@click.argument("folders", metavar="FOLDER...", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
-@click.option("--allow-partial", is_flag=True, help='Give a figure, labelled "n of N", although samples failed.')
+@click.argument("folders", metavar="FOLDER...", nargs=-1, required=True, type=Folder(exists=True))
+@setting_option("allow_partial")
+@summary_file_option
 @json_option
 @click.pass_obj
-def score_runs(family: str, folders: tuple[Path, ...], allow_partial: bool, as_json: bool) -> None:
+def score_runs(
+    family: str, folders: tuple[Path, ...], allow_partial: bool, summary_file: Path | None, as_json: bool
+) -> None:
     """Score this family's runs in or below each folder. Needs no checkpoint, data or GPU."""
     summaries = {}
-    for file in sorted({file for folder in folders for file in folder.resolve().rglob(RUN_FILE)}):
-        provenance = read_provenance(file.parent)
-        entry = catalogue.CATALOGUE.get(provenance.dataset)
+    for folder, provenance in find_runs(folders).items():
+        entry = catalogue.find(provenance.dataset)
         if isinstance(entry, catalogue.Entry) and entry.family == family:
             benchmark = entry.load().under(Settings.from_record(provenance.settings))
-            summary = score(Run.open(file.parent), benchmark, allow_partial=allow_partial)
+            summary = score(Run.open(folder), benchmark, allow_partial=allow_partial)
             summaries[summary.result] = summary
     if not summaries:
         raise UsageError(f"no run of the {family} family is in {', '.join(map(str, folders))}.", "Run `infer` first.")
+    if summary_file:
+        write_summaries(summary_file, summaries.values())
     click.echo(render(list(summaries.values()), as_json=as_json))
     sys.exit(exit_status(list(summaries.values())))
 

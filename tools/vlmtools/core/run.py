@@ -4,7 +4,7 @@
 <out-dir>/<model>/<dataset>/replies/<model key>/*.jsonl
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -77,6 +77,11 @@ def read_provenance(folder: Path) -> Provenance:
     if record is None:
         raise _damaged(folder / RUN_FILE)
     return Provenance(**record)
+
+
+def find_runs(folders: Iterable[Path]) -> dict[Path, Provenance]:
+    found = sorted({file.parent for folder in folders for file in folder.rglob(PREPARED_FILE)})
+    return {folder: read_provenance(folder) for folder in found if (folder / RUN_FILE).is_file()}
 
 
 @contextmanager

@@ -22,14 +22,14 @@ NEUTRAL = frozenset(
 class Folder(click.Path):
     """A folder as people type it. Make and quotes both leave `~` unexpanded."""
 
-    def __init__(self) -> None:
-        super().__init__(file_okay=False, resolve_path=True, path_type=Path)
+    def __init__(self, *, exists: bool = False) -> None:
+        super().__init__(exists=exists, file_okay=False, resolve_path=True, path_type=Path)
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         return super().convert(Path(value).expanduser(), param, ctx)
 
 
-class Assignment(click.ParamType):
+class Assignment(click.ParamType[str]):
     name = "K=V"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
@@ -112,12 +112,20 @@ class Settings:
         return {key.strip(): _typed(value.strip()) for key, value in pairs}
 
 
+def setting_option(name: str) -> Callable[[Command], Command]:
+    setting = next(setting for setting in fields(Settings) if setting.name == name)
+    spelling = setting.metadata["spelling"] or _option_name(name)
+    return click.option(spelling, name, default=setting.default, **setting.metadata["option"])
+
+
 def settings_options(command: Command) -> Command:
     """Give a click command one option per setting."""
     for setting in reversed(fields(Settings)):
-        spelling = setting.metadata["spelling"] or _option_name(setting.name)
-        command = click.option(spelling, setting.name, default=setting.default, **setting.metadata["option"])(command)
+        command = setting_option(setting.name)(command)
     return command
+
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print a JSON list, and nothing else, on stdout.")
 
 
 def _option_name(name: str) -> str:

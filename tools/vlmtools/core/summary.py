@@ -1,13 +1,16 @@
 """One line of results per set: what `--json` prints, and the table."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields
+from pathlib import Path
 from typing import Any
 
 from vlmtools.core.errors import EXIT_COMPLETE, EXIT_INCOMPLETE
+from vlmtools.core.files import read_json, write_json
 
 NOTABLE_GAP = 1.0  # points between the headline and a more careful figure
+STOPPED = "stopped before it was scored. Rerun to go on."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +33,15 @@ class Summary:
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> "Summary":
         return cls(**{each.name: record[each.name] for each in fields(cls)})
+
+
+def write_summaries(path: Path, summaries: Iterable[Summary]) -> None:
+    """How a tool hands its results to a runner."""
+    write_json(path, {"summaries": [asdict(summary) for summary in summaries]})
+
+
+def read_summaries(path: Path) -> list[Summary]:
+    return [Summary.from_record(record) for record in (read_json(path) or {}).get("summaries", ())]
 
 
 def exit_status(summaries: Sequence[Summary]) -> int:

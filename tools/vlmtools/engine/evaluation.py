@@ -2,19 +2,18 @@
 
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 from vlmtools.catalogue import Entry, Route, package_of
 from vlmtools.core.benchmark import Benchmark
 from vlmtools.core.errors import EXIT_COMPLETE, DataError, VlmError, report
-from vlmtools.core.files import write_json
 from vlmtools.core.progress import say
 from vlmtools.core.reply import Model
 from vlmtools.core.run import Run
 from vlmtools.core.settings import Settings
-from vlmtools.core.summary import Summary, exit_status
+from vlmtools.core.summary import STOPPED, Summary, exit_status, write_summaries
 from vlmtools.engine.infer import infer, missing_replies
 from vlmtools.engine.prepare import prepare, unreadable_media
 from vlmtools.engine.score import finished_result, score, score_mean
@@ -23,7 +22,6 @@ from vlmtools.models.candidate import Candidate
 
 GPU_BATCH_SIZE = 16
 CPU_BATCH_SIZE = 4
-STOPPED = "stopped before it was scored. Rerun to go on."
 
 
 class Evaluation:
@@ -142,4 +140,4 @@ class Evaluation:
         """Keep the runner's file current, since this process may be killed at any moment."""
         self._summaries[summary.dataset] = summary
         if self._summary_file:
-            write_json(self._summary_file, {"summaries": [asdict(each) for each in self._summaries.values()]})
+            write_summaries(self._summary_file, self._summaries.values())

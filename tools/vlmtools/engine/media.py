@@ -41,7 +41,7 @@ def _check(image: ImageSource, facts: FileFacts) -> Media | str:
 
     try:
         # Reading gives the better message for a file that is not there.
-        on_disk = image.file if image.file and os.path.isfile(image.file) else None  # noqa: PTH113 (never raises)
+        on_disk = image.file if image.file and os.path.isfile(image.file) else None  # noqa: PTH113
         return Media(image.name, *(facts.learn(image.name, on_disk, examine) if on_disk else examine()))
     except DataError as failure:
         return str(failure)

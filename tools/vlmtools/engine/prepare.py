@@ -120,7 +120,7 @@ def _notes(benchmark: Benchmark, candidate: Candidate, settings: Settings) -> li
 
 
 def _environment(candidate: Candidate) -> dict[str, Any]:
-    versions = {}
+    versions: dict[str, str] = {}
     for library in LIBRARIES:
         for installed in metadata.distributions(name=library):
             versions.setdefault(library, installed.version)

@@ -1,0 +1,3 @@
+from vlmdock.cli.main import main
+
+main(prog_name="vlmdock")

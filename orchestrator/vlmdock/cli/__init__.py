@@ -1,0 +1,1 @@
+"""The `vlmdock` command."""

@@ -1,0 +1,64 @@
+"""`vlmdock eval` and `vlmdock score`."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from vlmdock.evaluation import plan_evaluation
+from vlmdock.gather import carry_out
+from vlmdock.images.definitions import ImageNames
+from vlmdock.plan import plan_scoring
+from vlmdock.runners import RUNNERS, choose_runner
+from vlmtools import catalogue
+from vlmtools.core.errors import UsageError
+from vlmtools.core.run import find_runs
+from vlmtools.core.settings import Command, Folder, Settings, json_option, setting_option, settings_options
+from vlmtools.core.summary import render
+
+runner_option = click.option(
+    "--runner", type=click.Choice(RUNNERS), help="[default: docker if an engine answers, else local]"
+)
+gpus_option = click.option(
+    "--gpus", metavar="G", help="A count, or ids with a comma: 4, or 2,3, or 2,. 0 is the CPU.  [default: all visible]"
+)
+dry_run_option = click.option("--dry-run", is_flag=True, help="Print the commands that would run, and run nothing.")
+
+
+def evaluation_options(command: Command) -> Command:
+    return runner_option(gpus_option(settings_options(dry_run_option(json_option(command)))))
+
+
+@click.command("eval")
+@click.argument("checkpoint", metavar="CKPT")
+@click.argument("datasets", metavar="DATASET...", nargs=-1, required=True)
+@evaluation_options
+def evaluate(checkpoint: str, datasets: tuple[str, ...], as_json: bool, **options: Any) -> None:
+    """Score a checkpoint, a folder or a Hub id, on one or more datasets."""
+    settings = Settings.take_from(options)
+    evaluation = plan_evaluation(checkpoint, datasets, settings, **options)
+    if options["dry_run"]:
+        click.echo(evaluation.describe(as_json=as_json))
+        return
+    summaries, status = evaluation.run()
+    click.echo(render(summaries, as_json=as_json))
+    sys.exit(status)
+
+
+@click.command()
+@click.argument("folder", type=Folder(exists=True))
+@runner_option
+@setting_option("allow_partial")
+@json_option
+def score(folder: Path, runner: str | None, allow_partial: bool, as_json: bool) -> None:
+    """Score the stored replies of the runs in or below FOLDER. Needs no checkpoint, data or GPU."""
+    runs = find_runs([folder])
+    if not runs:
+        raise UsageError(f"there is no run in {folder}.", "Give the --out-dir of an evaluation, or a folder in it.")
+    families = {run: catalogue.find(provenance.dataset).family for run, provenance in runs.items()}
+    jobs = plan_scoring(folder, families, allow_partial=allow_partial, names=ImageNames.from_environment(os.environ))
+    summaries, status = carry_out(jobs, choose_runner(runner))
+    click.echo(render(summaries, as_json=as_json))
+    sys.exit(status)

@@ -1,0 +1,21 @@
+"""The group of commands, and the one place where their failures become messages."""
+
+import click
+
+from vlmdock.cli.doctor import doctor
+from vlmdock.cli.evaluate import evaluate, score
+from vlmdock.cli.evaluate_sh import evaluate_sh
+from vlmdock.cli.listing import images, list_datasets
+from vlmtools import __version__
+from vlmtools.core.errors import exit_on_failure
+
+
+@click.group(
+    commands=[evaluate, list_datasets, score, images, doctor, evaluate_sh],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+)
+@click.version_option(__version__)
+@click.pass_context
+def main(context: click.Context) -> None:
+    """Score vision-language checkpoints."""
+    context.with_resource(exit_on_failure())

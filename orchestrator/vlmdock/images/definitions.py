@@ -1,0 +1,72 @@
+"""The name and the contents of each image."""
+
+import hashlib
+import io
+import tarfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import vlmdock
+import vlmtools
+from vlmtools.core.errors import UsageError
+from vlmtools.core.files import digest
+
+BASE = "base"
+CUDA_LINES = {"13": 580, "12": 525}  # with the least driver version of each
+DEFAULT_CUDA_LINE = "13"
+# The base's build arguments, by the environment variable that sets each.
+BUILD_VARIABLES = {"BASE_IMAGE": "BASE_IMAGE", "VLMDOCK_CUDA": "CUDA", "VLMDOCK_PINS": "PINS"}
+
+
+@dataclass(frozen=True)
+class ImageNames:
+    registry: str
+    tag: str
+
+    @classmethod
+    def from_environment(cls, environment: Mapping[str, str]) -> "ImageNames":
+        registry = environment.get("VLMDOCK_REGISTRY") or "vlmdock"
+        return cls(registry.rstrip("/"), environment.get("VLMDOCK_TAG") or vlmtools.__version__)
+
+    def of(self, family: str) -> str:
+        return f"{self.registry}/{family}:{self.tag}"
+
+
+def build_arguments(environment: Mapping[str, str]) -> dict[str, str]:
+    """Those that the environment sets. An empty one asks for the default again."""
+    arguments = {name: environment[variable] for variable, name in BUILD_VARIABLES.items() if variable in environment}
+    if (arguments.get("CUDA") or DEFAULT_CUDA_LINE) not in CUDA_LINES:
+        raise UsageError(f'VLMDOCK_CUDA is "{arguments["CUDA"]}", and must be {" or ".join(CUDA_LINES)}.')
+    return arguments
+
+
+def context_files(family: str) -> dict[str, Path]:
+    """The files of an image's build, under the paths that they have in the repository."""
+    package = Path(vlmdock.__file__).parent
+    # A wheel carries the definitions. An editable install finds them in its checkout.
+    definitions = package / "image_definitions"
+    folder = (definitions if definitions.is_dir() else package.parents[1] / "images") / family
+    files = {f"images/{family}/{file.name}": file for file in (folder / "Dockerfile", *folder.glob("*.txt"))}
+    if family != BASE:
+        source = Path(vlmtools.__file__).parent
+        files |= {f"tools/vlmtools/{file.relative_to(source).as_posix()}": file for file in source.rglob("*.py")}
+    return dict(sorted(files.items()))
+
+
+def fingerprint(family: str, arguments: Mapping[str, str]) -> str:
+    """Changes whenever the image would."""
+    files = context_files(BASE) | context_files(family)
+    return digest([arguments, {name: hashlib.sha256(file.read_bytes()).hexdigest() for name, file in files.items()}])
+
+
+def build_context(family: str) -> io.BytesIO:
+    """Owners and modes are left out, so that layers are reused wherever the files came from."""
+    archive = io.BytesIO()
+    with tarfile.open(fileobj=archive, mode="w") as tar:
+        for name, file in context_files(family).items():
+            member, content = tarfile.TarInfo(name), file.read_bytes()
+            member.size = len(content)
+            tar.addfile(member, io.BytesIO(content))
+    archive.seek(0)
+    return archive

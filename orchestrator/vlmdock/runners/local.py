@@ -1,0 +1,28 @@
+"""Run a job with this Python environment, as a child process."""
+
+import os
+import shlex
+import sys
+
+from vlmdock.plan import Job
+from vlmtools.catalogue import package_of
+from vlmtools.core.processes import child_process
+
+
+class LocalRunner:
+    def command_line(self, job: Job) -> str:
+        return shlex.join([*(f"{name}={value}" for name, value in _environment(job).items()), *_command(job)])
+
+    def run(self, job: Job) -> int:
+        with child_process(_command(job), os.environ | _environment(job)) as tool:
+            return tool.wait()
+
+
+def _command(job: Job) -> list[str]:
+    # -P keeps the working directory's own modules from standing in for ours.
+    return [sys.executable, "-P", "-m", package_of(job.family), *job.arguments]
+
+
+def _environment(job: Job) -> dict[str, str]:
+    # CUDA numbers devices fastest first unless told to number them as nvidia-smi does.
+    return {"CUDA_DEVICE_ORDER": "PCI_BUS_ID", "CUDA_VISIBLE_DEVICES": ",".join(job.gpus)}

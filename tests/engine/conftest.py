@@ -1,0 +1,20 @@
+import re
+
+import pytest
+
+from tests.support.scripted import ScriptedModel, write_chartqa
+
+
+def right_answer(request):
+    return re.search(r"\d+", request.prompt)[0]
+
+
+@pytest.fixture
+def model():
+    return ScriptedModel(right_answer)
+
+
+@pytest.fixture
+def folder(tmp_path):
+    write_chartqa(tmp_path / "data")
+    return tmp_path
