@@ -28,7 +28,9 @@ def build_tiny(architecture, folder, seed=0) -> Path:
         network = transformers.AutoModelForImageTextToText.from_config(config)
         _randomise(network, tokenizer)
     network.generation_config = transformers.GenerationConfig(
-        eos_token_id=tokenizer.eos_token_id, pad_token_id=tokenizer.pad_token_id
+        eos_token_id=tokenizer.eos_token_id,
+        pad_token_id=tokenizer.pad_token_id,
+        decoder_start_token_id=tokenizer.pad_token_id if config.is_encoder_decoder else None,
     )
     network.save_pretrained(folder)
     processor.save_pretrained(folder)
@@ -210,6 +212,24 @@ def _paligemma():
     return config, processor
 
 
+def _blip2():
+    """A base model whose language model has an encoder, so its output does not repeat the prompt."""
+    import transformers as hf
+
+    processor = hf.Blip2Processor(hf.BlipImageProcessor(size=SQUARE), _tokenizer("<image>"), num_query_tokens=4)
+    tokenizer = processor.tokenizer
+    shape = {"d_model": 32, "d_kv": 16, "d_ff": 64, "num_layers": 2, "num_heads": 2, "vocab_size": len(tokenizer)}
+    ids = {"decoder_start_token_id": tokenizer.pad_token_id, "eos_token_id": tokenizer.eos_token_id}
+    config = hf.Blip2Config(
+        text_config={"model_type": "t5"} | shape | ids,
+        vision_config=VISION,
+        qformer_config=LAYERS,
+        num_query_tokens=4,
+        image_token_index=tokenizer.convert_tokens_to_ids("<image>"),
+    )
+    return config, processor
+
+
 BUILDERS = {
     "smolvlm": _smolvlm,
     "internvl": _internvl,
@@ -218,4 +238,5 @@ BUILDERS = {
     "llava_onevision": _llava_onevision,
     "gemma3": _gemma3,
     "paligemma": _paligemma,
+    "blip2": _blip2,
 }

@@ -1,34 +1,55 @@
 """From requests to a model's input tensors, through a transformers processor."""
 
+import copy
 import json
 import math
+import re
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 from PIL import Image
 
-from vlmtools.core.errors import ModelError
+from vlmtools.core.errors import ModelError, UsageError, one_line
 from vlmtools.core.reply import Request
 from vlmtools.core.settings import Settings
 from vlmtools.models.chat import defuse, interleave
-from vlmtools.models.image_options import ImageOptions, Size
+from vlmtools.models.image_options import ImageOptions, Size, configured
 
-PLACEHOLDER_NAMES = ("image_token", "video_token", "boi_token")
+# The tokens that stand for media, or frame them, have one of these in their name or their text.
+MEDIA_WORD = re.compile("image|img|video|audio|vision|boi|eoi", re.IGNORECASE)
+PER_TOKEN_INPUTS = {"input_ids", "attention_mask", "token_type_ids", "mm_token_type_ids"}
+# Large and oblong, so that a processor that tiles does so.
+TRIAL_SIZE = (640, 320)
 
 
 class ProcessorEncoder:
     def __init__(self, processor: Any, settings: Settings) -> None:
+        """Fails here, once, if the processor or a setting would fail on every sample."""
         self._processor = processor
-        self._system_prompt = settings.system_prompt
-        self._image_options = ImageOptions(processor.image_processor, settings)
-        self._template = processor.chat_template or processor.tokenizer.chat_template
-        self._placeholders = [str(token) for name in PLACEHOLDER_NAMES if (token := getattr(processor, name, None))]
-        self._measure = lru_cache(maxsize=4096)(self._measure_blank)
         self.tokenizer = processor.tokenizer
         self.tokenizer.padding_side = "left"
         self.tokenizer.pad_token = self.tokenizer.pad_token or self.tokenizer.eos_token
+        template = processor.chat_template or self.tokenizer.chat_template
+        self._template = template["default"] if isinstance(template, dict) else template
+        self._placeholders = _placeholders(processor)
+        self._system_prompt = defuse(settings.system_prompt or "", self._placeholders)
+        self._measure = lru_cache(maxsize=4096)(self._measure_blank)
+        self._processor_with = lru_cache(maxsize=64)(self._configure)
         self._template_ends_image_line = self._probe_template()
+        self._check_images_arrive()
+        try:
+            defaults = getattr(processor, "images_kwargs", None)
+            self._image_options = ImageOptions(processor.image_processor, settings, defaults)
+            # A tile limit replaces some options, and would hide a fault in them.
+            for max_tiles in (None, settings.max_num or 1) if settings.processor_arg else ():
+                self.seen(trial_request(max_tiles))
+        except UsageError:
+            raise
+        except Exception as failure:  # a wrong value can break any line of a processor
+            if not settings.processor_arg:
+                raise
+            raise unusable_processor_args(settings, type(processor.image_processor).__name__, failure) from failure
 
     def options(self, request: Request) -> dict[str, Any]:
         """Requests can share a batch only if these are equal."""
@@ -38,7 +59,7 @@ class ProcessorEncoder:
         texts = [self._render(request) for request in requests]
         images = [[image.convert("RGB") for image in request.images] for request in requests]
         bos = self.tokenizer.bos_token
-        return self._processor(
+        inputs = self._processor_with(json.dumps(options, sort_keys=True))(
             text=texts,
             images=images if any(images) else None,
             images_kwargs=dict(options),
@@ -46,6 +67,30 @@ class ProcessorEncoder:
             text_kwargs={"padding": True} | ({"add_special_tokens": False} if bos and texts[0].startswith(bos) else {}),
             return_tensors="pt",
         )
+        # PaliGemma's processor adds these, and its model would work out a loss.
+        inputs.pop("labels", None)
+        # BLIP-2's puts the image in front of text that is already padded, which leaves a gap between the two.
+        padding_first = inputs["attention_mask"].argsort(dim=1, stable=True)
+        for name in inputs.keys() & PER_TOKEN_INPUTS:
+            inputs[name] = inputs[name].gather(1, padding_first)
+        return inputs
+
+    def check_image_count(self, request: Request) -> None:
+        """With room for only one image, BLIP-2 would hand the others to the next samples of the batch."""
+        if len(request.images) > 1 and not self._takes_several_images:
+            raise ValueError(f"this model takes one image, and the sample has {len(request.images)}")
+
+    @cached_property
+    def _takes_several_images(self) -> bool:
+        if self._template:
+            return True
+        one, two = (self.encode([Request("?", [Image.new("RGB", TRIAL_SIZE)] * count, 1)], {}) for count in (1, 2))
+        return bool(one["input_ids"].shape != two["input_ids"].shape)
+
+    def _configure(self, options: str) -> Any:
+        processor = copy.copy(self._processor)
+        processor.image_processor = configured(processor.image_processor, json.loads(options))
+        return processor
 
     def seen(self, request: Request) -> list[dict[str, int]]:
         options = json.dumps(self.options(request), sort_keys=True)
@@ -60,8 +105,9 @@ class ProcessorEncoder:
             _, rows, columns = inputs["image_grid_thw"][0].tolist()
             patch = self._processor.image_processor.patch_size
             return {"width": columns * patch, "height": rows * patch, "tiles": 1}
-        shape = getattr(inputs.get("pixel_values"), "shape", ())
-        if len(shape) < 4:
+        shape: Sequence[int] = getattr(inputs.get("pixel_values"), "shape", ())
+        # Patches laid end to end, as MiniCPM's are, say nothing of a tile's size.
+        if len(shape) < 4 or shape[-3] != 3 or "target_sizes" in inputs:
             return {}
         return {"width": shape[-1], "height": shape[-2], "tiles": math.prod(shape[:-3]) // copies}
 
@@ -88,20 +134,47 @@ class ProcessorEncoder:
             raise ModelError("this checkpoint's chat template drops the system prompt.", "Leave out --system-prompt.")
         return bool(self._template) and f"\n{marker}" in rendered
 
-    def check_images_arrive(self) -> None:
+    def _check_images_arrive(self) -> None:
         """A chat model that lost its template would otherwise fail on every sample, or never see the images."""
-        token_id = getattr(self._processor, "image_token_id", None)
-        if self._template or token_id is None:
+        if getattr(self._processor, "image_token_id", None) is None:
             return
         try:
-            arrived = token_id in self.encode([Request("?", [Image.new("RGB", (64, 64))], 1)], {})["input_ids"]
+            ids = self.encode([trial_request(None)], {})["input_ids"][0].tolist()
         except ValueError:
-            arrived = False
-        if not arrived:
+            # Some processors count the placeholders themselves. Any other fault must keep its own words.
+            if any(token in self._render(trial_request(None)) for token in self._placeholders):
+                raise
+            ids = []
+        if not {self._processor.image_token_id, *self.tokenizer.convert_tokens_to_ids(self._placeholders)} & set(ids):
             raise ModelError(
-                "this checkpoint has no chat template, and its processor needs one to place images.",
+                "this checkpoint's chat template has no place for images."
+                if self._template
+                else "this checkpoint has no chat template, and its processor needs one to place images.",
                 "Copy chat_template.jinja, or chat_template.json, from its base model.",
             )
+
+
+def trial_request(max_tiles: int | None) -> Request:
+    return Request("?", [Image.new("RGB", TRIAL_SIZE)], 1, max_tiles)
+
+
+def unusable_processor_args(settings: Settings, part: str, failure: Exception) -> UsageError:
+    return UsageError(
+        f"--processor-arg: {part} cannot work with {', '.join(settings.processor_arg)}.",
+        one_line(failure),
+        """A value is read as JSON, as in do_resize=false or 'size={"longest_edge": 1024}'.""",
+    )
+
+
+def _placeholders(processor: Any) -> list[str]:
+    tokenizer = processor.tokenizer
+    named = [
+        *((name, getattr(processor, name)) for name in dir(processor) if name.endswith(("_token", "_tag"))),
+        *tokenizer.special_tokens_map.items(),
+        *((token.content, token) for token in tokenizer.added_tokens_decoder.values() if token.special),
+    ]
+    tokens = {str(token) for name, token in named if token and not callable(token) and MEDIA_WORD.search(name)}
+    return sorted(token for token in tokens if len(token) > 1)
 
 
 def _content(part: Any) -> dict[str, str]:

@@ -2,7 +2,7 @@
 
 import difflib
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from vlmtools.core.errors import UsageError
@@ -20,19 +20,21 @@ TILE_LIMITS = {
     "dynamic_hd": None,
     "pan_and_scan_max_num_crops": None,
 }
-# Options that only switch tiling on or off.
-TILE_SWITCHES = ("do_image_splitting", "split_image")
-TILES_WHEN_SWITCHED_ON = 4
+# Idefics 2 cuts an image into quarters, or not at all.
+QUARTERS = 4
 
 
 class ImageOptions:
-    def __init__(self, image_processor: Any, settings: Settings) -> None:
+    def __init__(self, image_processor: Any, settings: Settings, defaults: Mapping[str, Any] | None = None) -> None:
+        """`defaults` are what the whole processor passes to its image processor, over that one's own values."""
         self._processor = image_processor
+        self._defaults = defaults or {}
         self._accepted = set(getattr(getattr(image_processor, "valid_kwargs", None), "__annotations__", ()))
         self._fixed = dict(settings.processor_values)
         self._check_names()
+        self._check_counts()
         if settings.min_pixels or settings.max_pixels:
-            self._fixed["size"] = self._pixel_bounds(settings.min_pixels, settings.max_pixels)
+            self._fixed |= self._pixel_options(settings.min_pixels, settings.max_pixels)
         if settings.max_num and self._tile_options(1, [(1, 1)]) is None:
             say(f"warning: --max-num has no effect on {self._name}. See --max-pixels and --processor-arg.")
 
@@ -46,18 +48,28 @@ class ImageOptions:
         return type(self._processor).__name__
 
     def _current(self, option: str) -> Any:
-        return self._fixed.get(option, getattr(self._processor, option, None))
+        return self._fixed.get(option, self._defaults.get(option, getattr(self._processor, option, None)))
 
     def _check_names(self) -> None:
         # transformers ignores an option that it does not know, and the score would claim a setting it never had.
-        for option in self._fixed.keys() - self._accepted if self._accepted else ():
+        for option in sorted(self._fixed.keys() - self._accepted):
             close = difflib.get_close_matches(option, self._accepted, n=1)
             raise UsageError(
                 f'--processor-arg: {self._name} has no setting "{option}".',
                 f'Did you mean "{close[0]}"?' if close else f"It has: {', '.join(sorted(self._accepted))}",
             )
 
-    def _pixel_bounds(self, min_pixels: int | None, max_pixels: int | None) -> dict[str, int]:
+    def _check_counts(self) -> None:
+        # Some processors take a limit below one to mean "do not tile", and say nothing.
+        for option, value in self._fixed.items():
+            if option in (*TILE_LIMITS, "max_patches") and isinstance(value, int) and value < 1:
+                raise UsageError(f"--processor-arg: {option} must be at least 1.")
+
+    def _pixel_options(self, min_pixels: int | None, max_pixels: int | None) -> dict[str, Any]:
+        for option in sorted(self._fixed.keys() & {"size", "min_pixels", "max_pixels"}):
+            raise UsageError(
+                f"--processor-arg {option} and --min-pixels or --max-pixels set one thing.", "Give only one."
+            )
         # Processors that cut an image into a free grid of merged patches keep areas under these two names.
         size = dict(self._current("size") or {})
         if "merge_size" not in self._accepted or not size.get("shortest_edge") or not size.get("longest_edge"):
@@ -68,40 +80,67 @@ class ImageOptions:
         least = min_pixels or min(size["shortest_edge"], most)
         if least > most:
             raise UsageError(f"--min-pixels {least} is above --max-pixels {most}.")
-        return {"shortest_edge": least, "longest_edge": most}
+        # Where a processor still keeps the older names, they win over `size`.
+        older = {name: area for name, area in (("min_pixels", least), ("max_pixels", most)) if name in self._accepted}
+        return {"size": {"shortest_edge": least, "longest_edge": most}} | {
+            name: area for name, area in older.items() if self._current(name)
+        }
 
     def _tile_options(self, limit: int, sizes: Sequence[Size]) -> dict[str, Any] | None:
         """None if the processor does not tile, or its model fixes the number."""
-        if "do_image_splitting" in self._accepted and self._current("max_image_size"):
-            return self._by_longest_edge(limit, sizes)
+        if {"do_image_splitting", "max_image_size"} <= self._accepted:
+            return self._by_longest_edge(limit, sizes) if self._current("do_image_splitting") else {}
         if "image_grid_pinpoints" in self._accepted:
-            return self._by_grids(limit)
+            return self._by_pinpoints(limit)
+        if "split_resolutions" in self._accepted:
+            allowed = _grids_within(limit, self._current("split_resolutions"), self._current("max_image_size"))
+            return {"split_resolutions": allowed} if allowed else {"split_image": False}
         # Other processors have a `max_patches` too, which counts patches of 16 pixels.
         if "max_patches" in self._accepted and self._accepted & {"crop_to_patches", "resize_to_max_canvas"}:
+            # This limit may rise above the checkpoint's: InternVL's published scores use more than its 12.
+            limit = min(limit, self._fixed.get("max_patches", limit))
             return {"max_patches": limit} | self._lowered("min_patches", limit)
+        if "do_pan_and_scan" in self._accepted and limit == 1:
+            # A single crop would only repeat the image.
+            return {"do_pan_and_scan": False}
         for most, least in TILE_LIMITS.items():
             if most in self._accepted:
-                return {most: min(limit, self._current(most) or limit)} | self._lowered(least, limit)
-        for switch in self._accepted.intersection(TILE_SWITCHES):
-            return {switch: False} if limit < TILES_WHEN_SWITCHED_ON else {}
+                limit = min(limit, self._current(most) or limit)
+                return {most: limit} | self._lowered(least, limit)
+        if "do_image_splitting" in self._accepted:
+            return {"do_image_splitting": False} if limit < QUARTERS else {}
         return None
 
     def _lowered(self, option: str | None, limit: int) -> dict[str, int]:
-        return {option: min(limit, self._current(option) or 1)} if option in self._accepted else {}
+        return {option: min(limit, self._current(option) or 1)} if option and option in self._accepted else {}
 
     def _by_longest_edge(self, limit: int, sizes: Sequence[Size]) -> dict[str, Any]:
         """Idefics 3 and SmolVLM scale an image to a longest edge and cut that up, so shorten the edge."""
-        tile = self._current("max_image_size")["longest_edge"]
-        squareness = max(min(size) / max(size) for size in sizes)
-        for across in range(math.ceil(self._current("size")["longest_edge"] / tile), 1, -1):
-            down = min(across, math.ceil(int(across * tile * squareness) / tile))
+        tile, longest = self._current("max_image_size")["longest_edge"], self._current("size")["longest_edge"]
+        for across in range(math.ceil(longest / tile), 1, -1):
+            edge = min(across * tile, longest)
+            # The processor makes the short side even, then scales both until the long one is whole tiles.
+            short = max(edge * min(size) // max(size) for size in sizes)
+            down = math.ceil((short + short % 2) * across / edge)
             if across * max(down, 1) <= limit:
-                return {"size": {"longest_edge": min(across * tile, self._current("size")["longest_edge"])}}
+                return {"size": {"longest_edge": edge}}
         return {"do_image_splitting": False}
 
-    def _by_grids(self, limit: int) -> dict[str, Any]:
+    def _by_pinpoints(self, limit: int) -> dict[str, Any]:
         """LLaVA-NeXT and OneVision pick from a list of grids, so shorten the list."""
-        grids = self._current("image_grid_pinpoints")
-        tile = min(min(grid) for grid in grids)
-        allowed = [grid for grid in grids if grid[0] * grid[1] <= limit * tile * tile]
+        tile = min(dict(self._current("crop_size") or self._current("size")).values())
+        allowed = _grids_within(limit, self._current("image_grid_pinpoints"), tile)
         return {"image_grid_pinpoints": allowed or [[tile, tile]]}
+
+
+def _grids_within(limit: int, grids: Sequence[Sequence[int]], tile_pixels: int) -> list[list[int]]:
+    return [list(grid) for grid in grids if math.prod(math.ceil(side / tile_pixels) for side in grid) <= limit]
+
+
+def configured(image_processor: Any, options: Mapping[str, Any]) -> Any:
+    """A copy, as if it had been saved with these options.
+
+    Passing them to a call is not enough: PerceptionLM then still tiles by its own values, and some processors
+    count an image's tokens by them.
+    """
+    return image_processor.from_dict(image_processor.to_dict() | dict(options)) if options else image_processor

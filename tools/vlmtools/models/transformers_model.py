@@ -13,10 +13,17 @@ from vlmtools.core.progress import say
 from vlmtools.core.reply import Reply, Request
 from vlmtools.core.settings import Settings
 from vlmtools.models.checkpoint import Checkpoint
-from vlmtools.models.encoder import ProcessorEncoder
+from vlmtools.models.encoder import ProcessorEncoder, trial_request, unusable_processor_args
 
-# Many checkpoints ship settings for sampling. A score needs the same reply every time.
-GREEDY = {"do_sample": False, "num_beams": 1, "temperature": None, "top_p": None, "top_k": None}
+# Many checkpoints ship settings for sampling. A score needs the same reply every time, and one per request.
+GREEDY = {
+    "do_sample": False,
+    "num_beams": 1,
+    "num_return_sequences": 1,
+    "return_dict_in_generate": False,
+    **dict.fromkeys(["temperature", "top_p", "top_k", "max_time", "stop_strings", "prompt_lookup_num_tokens"]),
+}
+COPY_PROCESSOR = "Copy the processor and tokenizer files from its base model."
 
 
 class TransformersModel:
@@ -35,37 +42,41 @@ class TransformersModel:
         _check_device(dtype, on_gpu=on_gpu)
         source = {"trust_remote_code": settings.trust_remote_code, "local_files_only": True}
         try:
+            _check_architecture(checkpoint, source)
             # The processor comes first, so that a wrong setting is refused before any weights load.
-            processor = transformers.AutoProcessor.from_pretrained(checkpoint.folder, **source)
-            if not hasattr(processor, "image_processor"):
-                raise ModelError(
-                    f"{checkpoint.folder} has no image processor.",
-                    "If it is a vision-language model, copy the processor files from its base model.",
-                )
-            encoder = ProcessorEncoder(processor, settings)
-            encoder.check_images_arrive()
-            network, loading = transformers.AutoModelForImageTextToText.from_pretrained(
+            encoder = ProcessorEncoder(_load_processor(checkpoint, source), settings)
+            loaded: Any = transformers.AutoModelForImageTextToText.from_pretrained(
                 checkpoint.folder,
                 dtype=dtype,
                 device_map="cuda" if on_gpu else "cpu",
                 output_loading_info=True,
+                # Its own error for these names no weight. `_check_weights` refuses them.
+                ignore_mismatched_sizes=True,
                 **source,
             )
         except VlmError:
             raise
         except Exception as failure:  # transformers has no one kind of error for a checkpoint that it cannot use
             raise _cannot_load(checkpoint, failure) from failure
-        if missing := sorted(loading["missing_keys"]):
-            raise ModelError(
-                f"{checkpoint.folder} lacks {len(missing)} of the model's weights, such as {missing[0]}.",
-                "They would be random. Save the whole model, gathered from all ranks.",
-            )
-        return cls(network.eval(), encoder)
+        network, loading = loaded
+        _check_weights(checkpoint, loading)
+        model = cls(network.eval(), encoder)
+        if settings.processor_arg:
+            model._check_processor_args(settings)
+        return model
+
+    def _check_processor_args(self, settings: Settings) -> None:
+        """Only the network can tell that a well-formed value, such as another patch size, does not fit it."""
+        try:
+            self.generate([trial_request(settings.max_num)])
+        except Exception as failure:
+            raise unusable_processor_args(settings, type(self._network).__name__, failure) from failure
 
     def generate(self, requests: Sequence[Request]) -> list[Reply]:
         # One call of the processor and of the model takes one set of options.
         alike: dict[str, list[int]] = defaultdict(list)
         for index, request in enumerate(requests):
+            self._encoder.check_image_count(request)
             kind = [self._encoder.options(request), request.max_new_tokens, bool(request.images)]
             alike[json.dumps(kind, sort_keys=True)].append(index)
         replies: dict[int, Reply] = {}
@@ -81,9 +92,6 @@ class TransformersModel:
             self._network.config.image_grid_pinpoints = options.get("image_grid_pinpoints", self._grids)
         inputs = self._encoder.encode(requests, options).to(self._network.device, dtype=self._network.dtype)
         ids, mask = inputs["input_ids"], inputs["attention_mask"]
-        if self._network.generation_config.repetition_penalty not in (None, 1.0):
-            # The penalty counts padding as text. Padding with a token of the prompt makes that harmless.
-            inputs["input_ids"] = torch.where(mask.bool(), ids, ids[:, -1:])
         output = self._network.generate(
             **inputs,
             **GREEDY,
@@ -119,6 +127,56 @@ def _check_device(dtype: str, *, on_gpu: bool) -> None:
         torch.backends.cudnn.allow_tf32 = False
     elif dtype != "float32":
         say(f"warning: many CPUs only emulate {dtype}, several times slower than float32.")
+
+
+def _check_architecture(checkpoint: Checkpoint, source: dict[str, Any]) -> None:
+    if "auto_map" not in checkpoint.config and checkpoint.architecture not in transformers.CONFIG_MAPPING:
+        raise ModelError(
+            f'transformers {transformers.__version__} does not know the architecture "{checkpoint.architecture}".',
+            f"Check model_type in {checkpoint.folder / 'config.json'}, or use a newer transformers.",
+        )
+    config = transformers.AutoConfig.from_pretrained(checkpoint.folder, **source)
+    has_own_class = "AutoModelForImageTextToText" in checkpoint.config.get("auto_map", {})
+    if type(config) not in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING and not has_own_class:
+        raise ModelError(
+            f"{checkpoint.folder} ({checkpoint.architecture}) is not an image-text-to-text model.",
+            "Give a vision-language checkpoint that transformers' AutoModelForImageTextToText can load.",
+        )
+
+
+def _load_processor(checkpoint: Checkpoint, source: dict[str, Any]) -> Any:
+    try:
+        processor = transformers.AutoProcessor.from_pretrained(checkpoint.folder, **source)
+    except (OSError, ValueError, AttributeError) as failure:
+        if "trust_remote_code" in str(failure):
+            raise
+        problem = f"{checkpoint.folder} has no processor that can be loaded."
+        raise ModelError(problem, one_line(failure), COPY_PROCESSOR) from failure
+    if not hasattr(processor, "image_processor"):
+        raise ModelError(f"{checkpoint.folder} has no image processor.", COPY_PROCESSOR)
+    # Without its files a tokenizer still loads, with an empty vocabulary, and drops every word.
+    if not set(processor.tokenizer.encode("a", add_special_tokens=False)) - {processor.tokenizer.unk_token_id}:
+        raise ModelError(f"{checkpoint.folder} has no tokenizer vocabulary.", COPY_PROCESSOR)
+    return processor
+
+
+def _check_weights(checkpoint: Checkpoint, loading: dict[str, Any]) -> None:
+    if misshapen := sorted(loading["mismatched_keys"]):
+        name, found, expected = misshapen[0]
+        raise ModelError(
+            f"{checkpoint.folder} has the wrong shape for {len(misshapen)} of the model's weights.",
+            f"{name} is {list(found)}, and config.json calls for {list(expected)}.",
+            "Use the config.json that was saved with these weights.",
+        )
+    if missing := sorted(loading["missing_keys"]):
+        raise ModelError(
+            f"{checkpoint.folder} lacks {len(missing)} of the model's weights, such as {missing[0]}.",
+            "They would be random. Save the whole model, gathered from all ranks.",
+        )
+    if unused := sorted(loading["unexpected_keys"]):
+        say(
+            f"warning: the model does not use {len(unused)} of the weights in {checkpoint.folder}, such as {unused[0]}."
+        )
 
 
 def _cannot_load(checkpoint: Checkpoint, failure: Exception) -> ModelError:

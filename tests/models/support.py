@@ -1,0 +1,59 @@
+"""Pictures, a loader, and the plain transformers loop that our model is compared with."""
+
+import json
+
+import numpy as np
+from PIL import Image
+
+from vlmtools.core.settings import Settings
+from vlmtools.models.checkpoint import open_checkpoint
+
+CHAT_ARCHITECTURES = ["smolvlm", "internvl", "qwen2_5_vl", "qwen3_vl", "llava_onevision", "gemma3"]
+
+
+def picture(width, height, seed=0):
+    colours = np.random.default_rng(seed).integers(0, 256, (3, 3, 3), dtype="uint8")
+    return Image.fromarray(colours).resize((width, height))
+
+
+def load(folder, **settings):
+    from vlmtools.models.transformers_model import TransformersModel
+
+    return TransformersModel.load(open_checkpoint(folder), Settings(**settings), dtype="float32", on_gpu=False)
+
+
+def edit_json(file, **changes):
+    file.write_text(json.dumps(json.loads(file.read_text()) | changes))
+
+
+class PlainLoop:
+    """One sample at a time, as a model card shows it. Uses none of our code."""
+
+    def __init__(self, folder):
+        import transformers
+
+        self.processor = transformers.AutoProcessor.from_pretrained(folder)
+        self.network = transformers.AutoModelForImageTextToText.from_pretrained(folder, dtype="float32")
+
+    def encode(self, parts, system=None):
+        content = [{"type": "text", "text": p} if isinstance(p, str) else {"type": "image", "image": p} for p in parts]
+        messages = [{"role": "system", "content": [{"type": "text", "text": system}]}] if system else []
+        return self.processor.apply_chat_template(
+            [*messages, {"role": "user", "content": content}],
+            add_generation_prompt=True,
+            tokenize=True,
+            return_dict=True,
+            return_tensors="pt",
+        )
+
+    def answer(self, inputs, max_new_tokens):
+        """The text, how it ended, and the numbers of tokens in and out."""
+        output = self.network.generate(**inputs, do_sample=False, min_new_tokens=1, max_new_tokens=max_new_tokens)
+        prompt_tokens = inputs["input_ids"].shape[1]
+        new = output[0, 1 if self.network.config.is_encoder_decoder else prompt_tokens :].tolist()
+        finish = "stop" if new[-1] == self.processor.tokenizer.eos_token_id else "length"
+        return self.processor.decode(new, skip_special_tokens=True).strip(), finish, prompt_tokens, len(new)
+
+
+def facts(reply):
+    return reply.text, reply.finish, reply.prompt_tokens, reply.new_tokens
