@@ -49,6 +49,8 @@ class Tiling:
     total_max_num: int | None = None
     # The published limit is the default for every model, not for InternVL alone.
     for_all_models: bool = False
+    # InternVL resizes first and converts to RGB afterwards, which changes the pixels of palette and alpha images.
+    convert_after_tiling: bool = False
 
 
 @dataclass(frozen=True)

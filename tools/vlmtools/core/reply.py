@@ -18,16 +18,22 @@ class Request:
     max_new_tokens: int
     # Per image, without the thumbnail. None leaves it to the model's processor.
     max_tiles: int | None = None
+    # For sampling. It comes from the sample's id, so neither the batch nor the shard can change a reply.
+    seed: int = 0
+    # See `Tiling.convert_after_tiling`.
+    convert_after_tiling: bool = False
 
 
 @dataclass(frozen=True, slots=True)
 class Reply:
     text: str
-    finish: Literal["stop", "length"] = "stop"
+    finish: Literal["stop", "length", "refusal"] = "stop"
     # Per image: the width and height of what the model was given, and in how many tiles.
     seen: Sequence[Mapping[str, int]] = ()
     prompt_tokens: int | None = None
     new_tokens: int | None = None
+    # The model thought before it answered. `text` holds both, and every rule sees only `answer`.
+    thinks: bool = False
 
     @property
     def truncated(self) -> bool:

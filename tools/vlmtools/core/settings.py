@@ -12,10 +12,10 @@ import click
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 POSITIVE = click.IntRange(min=1)
-# These say where and how the work is done, and cannot change a reply.
+# These say where things are and how the work is done, so they are not shown beside a score.
 NEUTRAL = frozenset(
     {"data_root", "out_dir", "name", "limit", "shards", "batch_size", "cache_dir", "no_cache", "allow_partial"}
-    | {"trust_remote_code"}
+    | {"trust_remote_code", "auto", "concurrency", "timeout_s", "base", "processor", "plugin", "base_url"}
 )
 
 
@@ -67,6 +67,26 @@ class Settings:
     )
     system_prompt: str | None = flag(None, "Replaces the model's own system prompt.", metavar="S")
     cot: bool = flag(False, "Ask for step-by-step reasoning, where the benchmark has that form.", is_flag=True)
+    num_beams: int = flag(1, "Beams of a beam search. 1 is greedy.", type=POSITIVE, metavar="N")
+    temperature: float = flag(
+        0.0, "Above 0, sample with a seed per sample.", type=click.FloatRange(0, 100), metavar="T"
+    )
+    seed: int = flag(0, "Changes every sample's seed.", type=int, metavar="N")
+    thinking_budget: int = flag(
+        4096, "Tokens that a model may think for, on top of the limit.", type=click.IntRange(min=0), metavar="N"
+    )
+    base: str | None = flag(None, "The base model of an adapter: a folder or a Hub id.", metavar="CKPT")
+    processor: str | None = flag(None, "Where to take the processor from: a folder or a Hub id.", metavar="CKPT")
+    load_in_8bit: bool = flag(False, "Quantise the language model with bitsandbytes.", is_flag=True)
+    load_in_4bit: bool = flag(False, "The same, to 4 bits.", is_flag=True)
+    auto: bool = flag(False, "Spread one model over all GPUs, instead of one replica on each.", is_flag=True)
+    base_url: str | None = flag(None, "The server of openai:<model>.  [default: $OPENAI_BASE_URL]", metavar="URL")
+    model_revision: str | None = flag(None, "Names a served model's weights, so replies can be reused.", metavar="S")
+    concurrency: int = flag(16, "Requests to a served model at once.", type=POSITIVE, metavar="N")
+    timeout_s: int = flag(300, "Seconds to wait for a served model's reply.", type=POSITIVE, metavar="N")
+    plugin: tuple[str, ...] = flag(
+        (), "A Python file with models, metrics or benchmarks.", multiple=True, metavar="FILE"
+    )
     trust_remote_code: bool = flag(False, "Run the Python code that the checkpoint holds.", is_flag=True)
     cache_dir: Path | None = flag(None, "Where file hashes are kept.  [default: ~/.cache/vlmdock]", type=Folder())
     no_cache: bool = flag(False, "Neither read nor write the cache folder.", is_flag=True)
@@ -80,7 +100,8 @@ class Settings:
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> "Settings":
         paths = {name: Path(record[name]) for name in ("data_root", "out_dir", "cache_dir") if record[name]}
-        return cls(**{**record, **paths, "processor_arg": tuple(record["processor_arg"])})
+        lists = {name: tuple(value) for name, value in record.items() if isinstance(value, list)}
+        return cls(**{**record, **paths, **lists})
 
     def arguments(self, *, without: Collection[str] = ()) -> list[str]:
         """The flags that give these settings back."""

@@ -27,9 +27,14 @@ COPY_AGAIN = "If training or a download is still writing it, wait. Otherwise cop
 
 @dataclass(frozen=True)
 class Checkpoint:
+    # Holds config.json and the whole model's weights. For an adapter, this is its base.
     folder: Path
     config: dict[str, Any]
+    # Every file that can change a reply, those of the adapter and the processor included.
     files: tuple[Path, ...]
+    # Holds the tokenizer, the image processor and the chat template.
+    processor: Path
+    adapter: Path | None = None
 
     @property
     def architecture(self) -> str:
@@ -89,7 +94,7 @@ def open_checkpoint(folder: Path) -> Checkpoint:
         _check_weights(file)
     settings = {file for pattern in SETTING_FILES for file in folder.glob(pattern) if file.is_file()}
     logs = {file for pattern in TRAINER_LOGS for file in folder.glob(pattern)}
-    return Checkpoint(folder, config, tuple(sorted((settings - logs).union(weights))))
+    return Checkpoint(folder, config, tuple(sorted((settings - logs).union(weights))), processor=folder)
 
 
 def _is_whole(folder: Path) -> bool:

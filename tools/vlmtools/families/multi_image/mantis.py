@@ -86,6 +86,6 @@ MANTIS = Benchmark(
     mark=mark,
     mark_corrected=mark_corrected,
     aggregate=Mean("accuracy"),
-    tiling=Tiling(shared=True),
+    tiling=Tiling(shared=True, convert_after_tiling=True),
     exports=[Export("Mantis-Eval_{time}.jsonl", output_rows)],
 )
