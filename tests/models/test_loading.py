@@ -71,9 +71,9 @@ def test_an_architecture_that_cannot_be_scored_is_named(tiny_copy, model_type, m
 @pytest.mark.parametrize(
     ("patterns", "message"),
     [
-        (["processor*"], "Copy the processor and tokenizer files"),
-        (["tokenizer*"], "Copy the processor and tokenizer files"),
-        (["processor*", "tokenizer*", "chat*"], "Copy the processor and tokenizer files"),
+        (["processor*"], "with --processor"),
+        (["tokenizer*"], "with --processor"),
+        (["processor*", "tokenizer*", "chat*"], "with --processor"),
         (["chat*"], "has no chat template"),
     ],
     ids=["processor", "tokenizer", "all", "template"],

@@ -6,7 +6,7 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import Any, Protocol
 
 from PIL import Image
 
@@ -21,6 +21,28 @@ MEDIA_WORD = re.compile("image|img|video|audio|vision|boi|eoi", re.IGNORECASE)
 PER_TOKEN_INPUTS = {"input_ids", "attention_mask", "token_type_ids", "mm_token_type_ids"}
 # Large and oblong, so that a processor that tiles does so.
 TRIAL_SIZE = (640, 320)
+
+
+class Encoder(Protocol):
+    """What stands between requests and a network's tensors."""
+
+    @property
+    def tokenizer(self) -> Any: ...
+
+    def options(self, request: Request) -> dict[str, Any]:
+        """Plain data. Requests can share a batch only if these are equal."""
+
+    def check_image_count(self, request: Request) -> None:
+        """Raise if the model cannot take this many images."""
+
+    def encode(self, requests: Sequence[Request], options: Mapping[str, Any]) -> Any:
+        """A `BatchFeature` for `generate`, padded on the left."""
+
+    def seen(self, request: Request) -> list[dict[str, int]]:
+        """See `Reply.seen`."""
+
+    def decode(self, token_ids: Sequence[int], /) -> str:
+        """The trimmed text of generated tokens, without special ones."""
 
 
 class ProcessorEncoder:
@@ -74,6 +96,9 @@ class ProcessorEncoder:
         for name in inputs.keys() & PER_TOKEN_INPUTS:
             inputs[name] = inputs[name].gather(1, padding_first)
         return inputs
+
+    def decode(self, token_ids: Sequence[int]) -> str:
+        return str(self.tokenizer.decode(token_ids, skip_special_tokens=True)).strip()
 
     def check_image_count(self, request: Request) -> None:
         """With room for only one image, BLIP-2 would hand the others to the next samples of the batch."""
