@@ -1,0 +1,43 @@
+"""A server's API key, and how it is kept out of messages and records."""
+
+import os
+import re
+from urllib.parse import quote
+
+from vlmtools.core.errors import UsageError
+
+VARIABLE = "OPENAI_API_KEY"
+# The client insists on a key, and a local server needs none.
+PLACEHOLDER = "EMPTY"
+HIDDEN = "[key]"
+# How some servers quote a key: its two ends, with stars between.
+PARTLY_MASKED = re.compile(r"\b[\w-]{1,40}\*{4,}[\w-]*")
+
+
+class ApiKey:
+    def __init__(self) -> None:
+        self._secret = os.environ.get(VARIABLE, "").strip()
+        # The HTTP library would refuse it too, but quote it.
+        if not (self._secret.isascii() and self._secret.isprintable()):
+            raise UsageError(f"{VARIABLE} holds a line break or a character outside ASCII.", "Set it to the key alone.")
+        # "EMPTY", "x" and "anything" are what people set for local servers, and a model may well say them too.
+        self._could_be_a_word = len(self._secret) < (16 if self._secret.isalpha() else 8)
+
+    @property
+    def is_set(self) -> bool:
+        return bool(self._secret)
+
+    @property
+    def value(self) -> str:
+        return self._secret or PLACEHOLDER
+
+    def hide_in_reply(self, text: str) -> str:
+        if self._could_be_a_word:
+            return text
+        return text.replace(self._secret, HIDDEN).replace(quote(self._secret, safe=""), HIDDEN)
+
+    def hide_in_message(self, text: str) -> str:
+        if not self.is_set:
+            return text
+        text = re.sub(rf"(?<!\w){re.escape(self._secret)}(?!\w)", HIDDEN, text)
+        return PARTLY_MASKED.sub(HIDDEN, self.hide_in_reply(text))
