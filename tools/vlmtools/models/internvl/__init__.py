@@ -1,0 +1,1 @@
+"""InternVL's original format (`InternVLChatModel`), run on transformers' own classes."""

@@ -1,0 +1,102 @@
+"""From requests to input tensors, as InternVL's `chat` makes them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import torch
+from PIL.Image import Image
+from transformers import BatchFeature
+
+from vlmtools.core.errors import UsageError
+from vlmtools.core.reply import Request
+from vlmtools.core.sample import IMAGE_MARK
+from vlmtools.core.settings import Settings
+from vlmtools.models.chat import defuse
+from vlmtools.models.internvl.config import OriginalConfig
+from vlmtools.models.internvl.pixels import pixel_values
+from vlmtools.models.internvl.tokenizer import InternVLTokenizer
+
+IMAGE_TOKEN = "<IMG_CONTEXT>"
+IMAGE_FRAME = ("<img>", "</img>")
+
+
+class InternVLEncoder:
+    def __init__(self, tokenizer: InternVLTokenizer, config: OriginalConfig, settings: Settings) -> None:
+        _refuse_processor_settings(settings)
+        self.tokenizer = tokenizer
+        self.image_token_id = tokenizer.id_of(IMAGE_TOKEN)
+        self.stop_token_id = tokenizer.id_of(config.template.stop)
+        system = config.template.system if settings.system_prompt is None else settings.system_prompt
+        self._template = replace(config.template, system=defuse(system, [IMAGE_TOKEN]))
+        self._tiler = config.tiler
+        self._tile_tokens: int = config.network.image_seq_length
+        self._fixed_rope_tokens = config.fixed_rope_tokens
+        self._tiles_images = settings.dynamic is not False
+
+    def options(self, request: Request) -> dict[str, Any]:
+        """Requests can share a batch only if these are equal."""
+        if self._fixed_rope_tokens is None:
+            return {}
+        # A long sequence changes the rotary frequencies of its whole batch, so it may share only with its like.
+        length = len(self._input_ids(request))
+        return {"prompt_tokens": length} if length + request.max_new_tokens > self._fixed_rope_tokens else {}
+
+    def check_image_count(self, request: Request) -> None:
+        """InternVL takes any number of images."""
+
+    def encode(self, requests: Sequence[Request], options: Mapping[str, Any]) -> BatchFeature:
+        rows = [self._input_ids(request) for request in requests]
+        width = max(map(len, rows))
+        inputs = {
+            "input_ids": torch.tensor([[self.tokenizer.pad_token_id] * (width - len(row)) + row for row in rows]),
+            "attention_mask": torch.tensor([[0] * (width - len(row)) + [1] * len(row) for row in rows]),
+        }
+        if tiles := [tile for request in requests for tile in self._tiles(request)]:
+            inputs["pixel_values"] = pixel_values(tiles)
+        return BatchFeature(inputs)
+
+    def seen(self, request: Request) -> list[dict[str, int]]:
+        side = self._tiler.tile_pixels
+        return [{"width": side, "height": side, "tiles": count} for count in self._tile_counts(request)]
+
+    def decode(self, token_ids: Sequence[int]) -> str:
+        text = self.tokenizer.decode(token_ids, skip_special_tokens=True)
+        return text.partition(self._template.stop)[0].strip()
+
+    def _tiles(self, request: Request) -> list[Image]:
+        # Without tiling, even the routes that convert late do so before their only resize.
+        converts_late = request.convert_after_tiling and self._tiles_images
+        images = (image if converts_late else image.convert("RGB") for image in request.images)
+        return [tile for image in images for tile in self._tiler.cut(image, request.max_tiles)]
+
+    def _tile_counts(self, request: Request) -> list[int]:
+        return [self._tiler.count(image, request.max_tiles) for image in request.images]
+
+    def _input_ids(self, request: Request) -> list[int]:
+        prompt, counts = defuse(request.prompt, [IMAGE_TOKEN]), self._tile_counts(request)
+        if counts and IMAGE_MARK not in prompt:
+            prompt = f"{IMAGE_MARK}\n{prompt}"
+        # Images without a mark of their own share the first one, and marks without an image stay text.
+        marks = min(prompt.count(IMAGE_MARK), len(counts))
+        sharing = len(counts) - marks + 1
+        tiles_per_mark = iter([sum(counts[:sharing]), *counts[sharing:]])
+        text = self._template.render(prompt.replace(IMAGE_MARK, IMAGE_TOKEN.join(IMAGE_FRAME), marks))
+        ids: list[int] = []
+        for token in self.tokenizer.encode(text):
+            ids += [token] * (next(tiles_per_mark) * self._tile_tokens if token == self.image_token_id else 1)
+        return ids
+
+
+def _refuse_processor_settings(settings: Settings) -> None:
+    given = {
+        "--min-pixels": settings.min_pixels,
+        "--max-pixels": settings.max_pixels,
+        "--processor-arg": settings.processor_arg,
+    }
+    for flag, value in given.items():
+        if value:
+            raise UsageError(
+                f"{flag} has no meaning for a checkpoint in InternVL's original format.",
+                "Use --max-num or --no-dynamic.",
+            )
