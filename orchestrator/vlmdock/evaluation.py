@@ -8,22 +8,26 @@ from dataclasses import asdict, dataclass, replace
 from vlmdock.devices import choose_gpus
 from vlmdock.gather import carry_out
 from vlmdock.images.definitions import ImageNames
-from vlmdock.inputs import find_checkpoint, find_data, with_usable_cache
+from vlmdock.inputs import find_data, find_subject, with_usable_cache
 from vlmdock.plan import Job, plan
 from vlmdock.runners import Runner, choose_runner
 from vlmtools import catalogue
+from vlmtools.core.attempts import Attempt
+from vlmtools.core.errors import EXIT_COMPLETE, UsageError, report
 from vlmtools.core.settings import Settings
 from vlmtools.core.summary import Summary, exit_status
-from vlmtools.models.checkpoint import HUB_ID, model_name
+from vlmtools.models.naming import HUB_ID, expand_sweep
+from vlmtools.models.server_address import needs_attempt, with_server_address
+from vlmtools.plugins.discovery import plugin_files
 
 
 @dataclass(frozen=True)
 class PlannedEvaluation:
-    datasets: list[str]
+    # One for each model and dataset, in order. Those without a job say why, and the others get replaced.
+    summaries: list[Summary]
     jobs: list[Job]
     runner: Runner
-    # By dataset, why it has no job.
-    missing: dict[str, str]
+    attempt: Attempt | None
 
     def describe(self, *, as_json: bool) -> str:
         commands = [self.runner.command_line(job) for job in self.jobs]
@@ -34,35 +38,45 @@ class PlannedEvaluation:
 
     def run(self) -> tuple[list[Summary], int]:
         gathered, status = carry_out(self.jobs, self.runner)
-        by_name = {name: Summary(dataset=name, error=error) for name, error in self.missing.items()}
-        by_name |= {summary.dataset: summary for summary in gathered}
-        summaries = [by_name[name] for name in self.datasets]
+        summaries = list({(each.model, each.dataset): each for each in (*self.summaries, *gathered)}.values())
+        # Data that is missing on the host has no replies to resume.
+        if self.attempt and status == EXIT_COMPLETE:
+            self.attempt.finish()
         return summaries, max(status, exit_status(summaries))
 
 
 def plan_evaluation(
-    typed_checkpoint: str,
-    names: Sequence[str],
-    settings: Settings,
-    *,
-    runner: str | None,
-    gpus: str | None,
-    dry_run: bool,
+    checkpoint: str, names: Sequence[str], settings: Settings, *, runner: str | None, gpus: str | None, dry_run: bool
 ) -> PlannedEvaluation:
     """The quick checks come first, then the downloads."""
     if dry_run:
         os.environ["HF_HUB_OFFLINE"] = "1"
-    selection = catalogue.select(names)
+    settings.check()
+    # Plug-ins are not run on the host, so with any of them an unknown name is left for its job to check.
+    selection = catalogue.select(names, custom=catalogue.split_names(names) if plugin_files(settings.plugin) else ())
+    models = expand_sweep(checkpoint, settings.name)
     gpu_ids = choose_gpus(gpus, os.environ, check=not dry_run)
-    settings = replace(with_usable_cache(settings, dry_run=dry_run), name=model_name(typed_checkpoint, settings.name))
+    settings = with_usable_cache(with_server_address(checkpoint, settings), dry_run=dry_run)
     data, missing = find_data(selection, settings.data_root, dry_run=dry_run)
     runnable = [each for each in selection if each.name not in missing]
-    # With no data there is no reason to download a model, but a mistyped folder is still worth telling.
-    jobs = []
-    if runnable or not HUB_ID.fullmatch(typed_checkpoint):
-        checkpoint = find_checkpoint(typed_checkpoint, dry_run=dry_run)
-        images = ImageNames.from_environment(os.environ)
-        jobs = plan(runnable, checkpoint=checkpoint, data=data, settings=settings, gpus=gpu_ids, names=images)
-    return PlannedEvaluation(
-        [each.name for each in selection], jobs, choose_runner(runner if jobs else "local"), missing
-    )
+    images = ImageNames.from_environment(os.environ)
+
+    summaries, jobs, attempt = [], [], None
+    for name, typed in models.items():
+        own, problem = replace(settings, name=name), None
+        if runnable and not dry_run and needs_attempt(typed, own):
+            attempt = Attempt.resume_or_begin(typed, (each.name for each in runnable), own)
+            own = replace(own, attempt=attempt.id)
+        try:
+            # With no data there is no reason to download a model, but a mistyped folder is still worth telling.
+            if runnable or not HUB_ID.fullmatch(typed):
+                subject = find_subject(typed, own, dry_run=dry_run)
+                jobs += plan(runnable, subject=subject, data=data, gpus=gpu_ids, names=images)
+        except UsageError as failure:
+            # A sweep's newest checkpoint may still be being written.
+            if len(models) == 1:
+                raise
+            report(failure)
+            problem = "unusable checkpoint"
+        summaries += [Summary(dataset=e.name, model=name, error=problem or missing.get(e.name)) for e in selection]
+    return PlannedEvaluation(summaries, jobs, choose_runner(runner if jobs else "local"), attempt)

@@ -17,7 +17,7 @@ def carry_out(jobs: Sequence[Job], runner: Runner) -> tuple[list[Summary], int]:
     summaries: list[Summary] = []
     status, stopped = EXIT_COMPLETE, False
     for job in jobs:
-        found = [Summary(dataset=name, error=STOPPED) for name in job.datasets]
+        found = [Summary(dataset=name, model=job.model, error=STOPPED) for name in job.datasets]
         summary_file = job.outputs[0] / f".job-{uuid.uuid4().hex}.json"
         try:
             if not stopped:

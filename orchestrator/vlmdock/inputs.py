@@ -6,25 +6,50 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from vlmdock.plan import Input
-from vlmtools.catalogue import Entry, Route
+from vlmdock.plan import Input, Subject
+from vlmtools.catalogue import CUSTOM, Entry, Route
 from vlmtools.core.errors import DataError, UsageError, report
 from vlmtools.core.progress import say
 from vlmtools.core.settings import Settings
-from vlmtools.models.checkpoint import HUB_ID, locate, open_checkpoint
+from vlmtools.models.checkpoint import locate, open_checkpoint
+from vlmtools.models.naming import HUB_ID, PLUGIN, SERVED, split_plugin_model
+from vlmtools.plugins.discovery import code_root, plugin_files
 
 
-def find_checkpoint(typed: str, *, dry_run: bool) -> Input:
+def find_subject(typed: str, settings: Settings, *, dry_run: bool) -> Subject:
+    settings, plugins = find_plugins(settings)
+    if typed.startswith(SERVED):
+        return Subject(typed, settings, plugins)
+    if typed.startswith(PLUGIN):
+        name, folder = split_plugin_model(typed)
+        if not folder:
+            return Subject(typed, settings, plugins)
+        return Subject(f"{PLUGIN}{name}:{folder}", settings, (Input(folder, (folder,)), *plugins))
     folder = Path(typed).expanduser().resolve()
     try:
         folder = locate(typed)
-        return Input(folder, open_checkpoint(folder).files)
+        checkpoint = open_checkpoint(folder, base=settings.base, processor=settings.processor)
     except UsageError as failure:
         # A dry run downloads nothing, and may plan for a checkpoint that is still being written.
         if not dry_run or not (folder.is_dir() or HUB_ID.fullmatch(typed)):
             raise
         say(f"warning: {failure.problem if folder.is_dir() else f'{typed} is not here yet. A real run downloads it.'}")
-        return Input(folder)
+        return Subject(str(folder), settings, (Input(folder), *plugins))
+    settings = replace(
+        settings,
+        base=str(checkpoint.folder) if checkpoint.adapter else None,
+        processor=str(checkpoint.processor) if settings.processor else None,
+    )
+    used = (*checkpoint.files, folder / "trainer_state.json")
+    folders = dict.fromkeys([folder, checkpoint.folder, checkpoint.processor])
+    inputs = (Input(each, tuple(file for file in used if file.is_relative_to(each))) for each in folders)
+    return Subject(str(folder), settings, (*inputs, *plugins))
+
+
+def find_plugins(settings: Settings) -> tuple[Settings, tuple[Input, ...]]:
+    """Installed plug-ins become files too, since a container does not have them installed."""
+    files = plugin_files(settings.plugin)
+    return replace(settings, plugin=tuple(map(str, files))), tuple(Input(code_root(file)) for file in files)
 
 
 def find_data(
@@ -36,6 +61,10 @@ def find_data(
         if isinstance(each, Route):
             if lacking := [member for member in each.members if member in missing]:
                 missing[each.name] = f"needs {', '.join(lacking)}"
+            continue
+        if each.family == CUSTOM:
+            # Plug-ins are not run on the host, so their benchmarks get the whole data root.
+            found[each.name] = Input(data_root, (data_root,) if data_root.is_dir() else ())
             continue
         source = each.load().source
         try:

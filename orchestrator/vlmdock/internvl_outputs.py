@@ -10,9 +10,9 @@ from vlmtools.core.settings import Settings
 from vlmtools.core.summary import Summary
 
 
-def place_outputs(summaries: Sequence[Summary], settings: Settings, *, checkpoint: str, model: str) -> None:
+def place_outputs(summaries: Sequence[Summary], settings: Settings, *, checkpoint: str) -> None:
     for summary in summaries:
-        entry = CATALOGUE[summary.dataset]
+        entry, model = CATALOGUE[summary.dataset], str(summary.model)
         if not isinstance(entry, Entry):
             continue
         folder = settings.out_dir

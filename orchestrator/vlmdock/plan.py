@@ -5,16 +5,32 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from vlmdock.images.definitions import ImageNames
-from vlmtools.catalogue import Entry, Route
+from vlmtools.catalogue import CUSTOM, Entry, Route
 from vlmtools.core.settings import Settings
+from vlmtools.models.naming import SERVED
+
+# A proxy's address can hold a password.
+SERVER_SECRETS = (
+    *("OPENAI_API_KEY", "OPENAI_ORG_ID", "OPENAI_PROJECT_ID"),
+    *("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy"),
+)
 
 
 @dataclass(frozen=True)
 class Input:
-    """A real folder that a job reads, and the paths in it whose links must still work."""
+    """A real folder or file that a job reads, and the paths in it whose links must still work."""
 
-    folder: Path
+    path: Path
     used: tuple[Path, ...] = ()
+
+
+@dataclass(frozen=True)
+class Subject:
+    """The model of a job, in words that hold inside a container too."""
+
+    checkpoint: str
+    settings: Settings
+    inputs: tuple[Input, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,6 +39,7 @@ class Job:
 
     family: str
     image: str
+    model: str | None = None
     datasets: tuple[str, ...]
     arguments: tuple[str, ...]
     inputs: tuple[Input, ...] = ()
@@ -30,49 +47,57 @@ class Job:
     outputs: tuple[Path, ...]
     gpus: tuple[str, ...] = ()
     shards: int = 1
+    network: bool = False
+    # Names only. Their values travel from environment to environment.
+    secrets: tuple[str, ...] = ()
 
 
 def plan(
     selection: Sequence[Entry | Route],
     *,
-    checkpoint: Input,
+    subject: Subject,
     data: Mapping[str, Input],
-    settings: Settings,
     gpus: Sequence[str],
     names: ImageNames,
 ) -> list[Job]:
     """One job per family, so that its datasets share one model load. `data` says where each set was found."""
-    shards = settings.shards or max(len(gpus), 1)
+    settings, is_served = subject.settings, subject.checkpoint.startswith(SERVED)
+    gpus = () if is_served else tuple(gpus)
+    shards = settings.shards or (1 if settings.auto else max(len(gpus), 1))
     arguments = replace(settings, shards=shards if shards > 1 or len(gpus) > 1 else None).arguments()
     jobs = []
-    for family in dict.fromkeys(each.family for each in selection):
+    # Only its own job can tell that a plug-in's benchmark is misspelt, so that job goes first.
+    for family in sorted(dict.fromkeys(each.family for each in selection), key=lambda family: family != CUSTOM):
         datasets = tuple(each.name for each in selection if each.family == family)
         found = {name: data[name] for name in datasets if name in data}
         # The tool would look in the data root first, but cannot see a Hub copy or a link's far end by itself.
-        elsewhere = [
-            f"--located={name}={each.folder}" for name, each in found.items() if each.folder != settings.data_root
-        ]
+        elsewhere = [f"--located={name}={each.path}" for name, each in found.items() if each.path != settings.data_root]
         jobs.append(
             Job(
                 family=family,
                 image=names.of(family),
+                model=settings.name,
                 datasets=datasets,
-                arguments=("run", str(checkpoint.folder), *datasets, *arguments, *elsewhere),
-                inputs=(checkpoint, *(each for each in found.values() if each.used)),
+                arguments=("run", subject.checkpoint, *datasets, *arguments, *elsewhere),
+                inputs=(*subject.inputs, *(each for each in found.values() if each.used)),
                 outputs=tuple(folder for folder in (settings.out_dir, settings.cache_dir) if folder),
-                gpus=tuple(gpus),
+                gpus=gpus,
                 shards=shards,
+                network=is_served,
+                secrets=SERVER_SECRETS if is_served else (),
             )
         )
     return jobs
 
 
-def plan_scoring(folder: Path, families: Mapping[Path, str], *, allow_partial: bool, names: ImageNames) -> list[Job]:
+def plan_scoring(
+    folder: Path, families: Mapping[Path, str], *, settings: Settings, plugins: Sequence[Input], names: ImageNames
+) -> list[Job]:
     """`families` gives the family of each run in `folder`."""
     # A run's replies lie beside it, not inside it.
     output = folder.parent if folder in families else folder
-    arguments = ("score", str(folder), *Settings(allow_partial=allow_partial).arguments())
+    arguments = ("score", str(folder), *settings.arguments())
     return [
-        Job(family=family, image=names.of(family), datasets=(), arguments=arguments, outputs=(output,))
-        for family in dict.fromkeys(families.values())
+        Job(family=each, image=names.of(each), datasets=(), arguments=arguments, inputs=(*plugins,), outputs=(output,))
+        for each in dict.fromkeys(families.values())
     ]

@@ -11,7 +11,9 @@ import pytest
 from tests.containers.conftest import TAG
 from tests.support.commands import VLMDOCK, evaluate, logged_replies, replies, run, started, wait_until
 from tests.support.mantis import write_mantis_copy
-from tests.support.scripted import write_chartqa
+from tests.support.mock_server import mock_server
+from tests.support.plugins import EXAMPLE_PLUGINS, EXAMPLES
+from tests.support.scripted import read_jsonl, write_chartqa
 from tests.support.shared import REPOSITORY, shared, skip_or_fail
 
 SET = "vqa-chartqa-test-human"
@@ -57,7 +59,7 @@ def test_a_real_model_by_hub_id_reads_real_charts(tmp_path):
     words += ["--limit", 3, "--cache-dir", tmp_path / "cache", "--out-dir", tmp_path, "--runner", "docker"]
     charts, sanity = evaluate(*words, env=online, timeout_s=900)
     assert charts["metrics"]["tidied"] > 0
-    assert sanity["score"] == 100
+    assert (sanity["metrics"]["kind/colour"], sanity["metrics"]["kind/text"]) == (100, 100)
     assert result_of(charts)["checkpoint"]["hub_id"] == SMOLVLM
 
 
@@ -124,6 +126,48 @@ def test_a_really_full_disk_is_named(engine, checkpoint, tmp_path):
     finally:
         container.remove(force=True)
     assert (status, log.count("error: no space left to write /results/"), "Traceback" in log) == (1, 1, False)
+
+
+def test_a_served_model_is_reached_on_loopback_and_its_key_is_stored_nowhere(tmp_path, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-only-in-the-environment")
+    with mock_server(script=lambda body: "red") as server:
+        words = ["openai:team/model", "sanity", "--limit", 4, "--base-url", server.url, "--out-dir", tmp_path]
+        (summary,) = evaluate(*words, "--runner", "docker")
+        printed = run(VLMDOCK, "eval", *words, "--runner", "docker", "--dry-run").stdout
+    assert (summary["score"], summary["model"]) == (25, "team_model")
+    assert "sk-only" in str(server.headers)
+    assert "sk-only" not in printed + "".join(path.read_text() for path in tmp_path.rglob("*.json*"))
+
+
+def test_plug_ins_are_mounted_and_their_benchmark_runs_in_the_custom_image(tmp_path):
+    places = ["--data-root", EXAMPLES / "data", "--out-dir", tmp_path / "out", "--runner", "docker"]
+    (summary,) = evaluate("plugin:commonest-colour", "my-colours", *EXAMPLE_PLUGINS, *places)
+    assert (summary["score"], summary["metrics"]["words"]) == (50, 1)
+    assert result_of(summary)["environment"]["image"] == f"vlmdock/custom:{TAG}"
+
+
+def test_an_adapters_base_is_found_and_mounted(checkpoint, tmp_path):
+    import peft
+    import transformers
+
+    base = transformers.AutoModelForImageTextToText.from_pretrained(checkpoint)
+    transformers.set_seed(0)
+    lora = peft.LoraConfig(target_modules=["q_proj", "v_proj"], lora_alpha=64, init_lora_weights=False)
+    peft.get_peft_model(base, lora).save_pretrained(tmp_path / "run/checkpoint-5")
+    words = ["sanity", "--limit", 4, "--out-dir", tmp_path / "out", "--runner", "docker"]
+    (adapted,), (bare,) = evaluate(tmp_path / "run/checkpoint-*", *words), evaluate(checkpoint, *words)
+    assert result_of(adapted)["checkpoint"]["base"] == str(checkpoint)
+    assert replies(adapted) != replies(bare)
+
+
+def test_evaluate_sh_scores_an_original_internvl_checkpoint_as_the_reference_does(tmp_path):
+    folder = shared("internvl-tiny/internlm2")
+    (tmp_path / "data").symlink_to(shared("inputs"))
+    script = ["bash", REPOSITORY / "evaluate.sh", folder, "vqa-chartqa-test-human", "--dynamic"]
+    run(*script, "--limit", 6, "--max-new-tokens", 10, "--runner", "docker", cwd=tmp_path)
+    (output,) = (tmp_path / "results").glob("chartqa_test_human_*.json")
+    expected = [case["reply"] for case in read_jsonl(folder / "expected.jsonl")[:6]]
+    assert [row["answer"] for row in json.loads(output.read_text())] == expected
 
 
 def test_the_doctor_finds_the_engine():

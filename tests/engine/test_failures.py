@@ -65,11 +65,13 @@ def test_batches_shrink_when_memory_runs_out(folder):
     assert (summary.score, model.attempts) == (100, 6)
 
 
-def test_a_model_that_fails_on_everything_is_stopped_early(tmp_path, capsys):
+@pytest.mark.parametrize(("first_failure", "errors"), [(0, 12), (4, 50)])
+def test_a_model_that_keeps_failing_is_stopped_early(tmp_path, capsys, first_failure, errors):
     write_chartqa(tmp_path / "data", count=70)
-    (summary,), status = evaluate(failing_on(range(70), OSError("broken")), SET, folder=tmp_path, batch_size=5)
-    assert (status, summary.metrics["errors"], summary.metrics["pending"]) == (1, 50, 20)
-    assert "50 samples in a row" in capsys.readouterr().err
+    model = failing_on(range(first_failure, 70), OSError("broken"))
+    (summary,), status = evaluate(model, SET, folder=tmp_path, batch_size=2)
+    assert (status, summary.scored, summary.metrics["errors"]) == (1, first_failure, errors)
+    assert f"{errors} samples in a row" in capsys.readouterr().err
 
 
 def test_missing_and_corrupt_images_are_listed_before_the_model_loads(model, folder, capsys):
@@ -138,3 +140,16 @@ def test_a_gap_to_the_corrected_figure_is_told(folder):
     (summary,), _ = evaluate(model, SET, folder=folder)
     assert (summary.score, summary.metrics["corrected"]) == (0, 100)
     assert "corrected is 100.0" in summary.notes[0]
+
+
+def test_a_thinking_model_is_scored_and_exported_on_what_follows_its_thinking(folder):
+    def script(request):
+        number = right_answer(request)
+        if number == "0":
+            return Reply("<think>maybe 0", finish="length", thinks=True)
+        return Reply(f"<think>not 77</think>\n{number}", thinks=True)
+
+    (summary,), _ = evaluate(ScriptedModel(script), SET, folder=folder)
+    assert (summary.score, summary.metrics["truncated"], summary.metrics["unparsed"]) == (90, 1, 1)
+    assert read_jsonl(summary.samples)[1]["reply"] == "<think>not 77</think>\n1"
+    assert [row["answer"] for row in read_jsonl(summary.exports[0])[0][:2]] == ["", "1"]

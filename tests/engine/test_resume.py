@@ -136,3 +136,14 @@ def test_every_stored_record_has_a_format_version_and_a_later_one_is_refused(mod
     assert evaluate(model, SET, folder=folder)[1] == 1
     assert "has format version 2" in capsys.readouterr().err
     assert Path(summary.result).read_text() == '{"format_version": 2}'
+
+
+def test_a_samples_seed_follows_its_id_and_the_seed_flag_alone(folder):
+    def seeds(**settings):
+        model = ScriptedModel(lambda request: str(request.seed))
+        (summary,), _ = evaluate(model, SET, folder=folder, temperature=0.7, **settings)
+        return [row["reply"] for row in read_jsonl(summary.samples)]
+
+    first = seeds(limit=4, batch_size=1, key="one")
+    assert (len(set(first)), seeds(batch_size=3, key="two")[:4]) == (4, first)
+    assert not set(seeds(seed=1, key="two")) & set(first)

@@ -23,7 +23,17 @@ def test_the_key_follows_content_not_place_or_logs(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "setting", [{"dtype": "bfloat16"}, {"system_prompt": "Hi"}, {"max_pixels": 9}, {"processor_arg": ("do_pad=false",)}]
+    "setting",
+    [
+        {"dtype": "bfloat16"},
+        {"num_beams": 2},
+        {"temperature": 1},
+        {"load_in_4bit": True},
+        {"thinking_budget": 9},
+        {"system_prompt": "Hi"},
+        {"max_pixels": 9},
+        {"processor_arg": ("do_pad=false",)},
+    ],
 )
 def test_a_setting_that_can_change_replies_changes_the_key(tmp_path, setting):
     assert key_of(write_checkpoint(tmp_path), **setting) != key_of(tmp_path)

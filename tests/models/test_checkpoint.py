@@ -4,7 +4,8 @@ import pytest
 
 from tests.support.checkpoints import write_checkpoint
 from vlmtools.core.errors import UsageError
-from vlmtools.models.checkpoint import locate, model_name, open_checkpoint
+from vlmtools.models.checkpoint import locate, open_checkpoint
+from vlmtools.models.naming import model_name
 
 REVISION = "0123456789" * 4
 
@@ -70,3 +71,51 @@ def test_a_hub_id_is_found_in_the_cache_without_a_network(tmp_path, monkeypatch)
 )
 def test_the_models_name(typed, given, expected):
     assert model_name(typed, given) == expected
+
+
+def write_adapter(folder, base):
+    (write_checkpoint(folder) / "model.safetensors").rename(folder / "adapter_model.safetensors")
+    (folder / "config.json").unlink()
+    (folder / "adapter_config.json").write_text(json.dumps({"base_model_name_or_path": base}))
+    return folder
+
+
+@pytest.mark.parametrize(("named", "flag"), [("{}/base", None), ("base", None), ("/train/gone", "{}/base")])
+def test_an_adapters_base_is_found_or_named(tmp_path, named, flag):
+    base = write_checkpoint(tmp_path / "base")
+    adapter = write_adapter(tmp_path / "out/checkpoint-5", named.format(tmp_path))
+    checkpoint = open_checkpoint(adapter, base=flag and flag.format(tmp_path))
+    assert (checkpoint.folder, checkpoint.adapter, checkpoint.processor) == (base, adapter, base)
+    assert {base / "model.safetensors", adapter / "adapter_model.safetensors"} <= set(checkpoint.files)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda adapter: None, r"names /train/gone, which cannot be found\.\n  Try: --base"),
+        (lambda adapter: (adapter / "adapter_model.safetensors").unlink(), "holds no weights: expected adapter_model"),
+        (write_checkpoint, "both a whole model and an adapter"),
+    ],
+)
+def test_the_bare_base_is_never_scored_by_accident(tmp_path, change, message):
+    change(write_adapter(tmp_path, "/train/gone"))
+    with pytest.raises(UsageError, match=message):
+        open_checkpoint(tmp_path)
+
+
+def test_base_is_refused_for_a_whole_model(tmp_path):
+    with pytest.raises(UsageError, match="--base is for adapters"):
+        open_checkpoint(write_checkpoint(tmp_path), base=str(tmp_path))
+
+
+def test_the_processor_is_the_named_one_else_the_adapters_own(tmp_path):
+    adapter = write_adapter(tmp_path / "adapter", str(write_checkpoint(tmp_path / "base")))
+    for folder in (adapter, write_checkpoint(tmp_path / "other")):
+        (folder / "tokenizer_config.json").write_text("{}")
+        (folder / "processor_config.json").write_text("{}")
+    assert open_checkpoint(adapter).processor == adapter
+    named = open_checkpoint(adapter, processor=str(tmp_path / "other"))
+    assert tmp_path / "other/processor_config.json" in named.files
+    assert tmp_path / "other/model.safetensors" not in named.files
+    with pytest.raises(UsageError, match="has no tokenizer_config"):
+        open_checkpoint(adapter, processor=str(tmp_path / "base"))

@@ -55,6 +55,12 @@ def jobs_of(line):
         ("eval CKPT sanity --gpus 2", 2, "none is visible"),
         ("eval CKPT sanity --runner docker", 1, "no Docker engine answers"),
         ("eval CKPT sanity --out-dir 'my run/step,1/config.json/out'", 1, "Not a directory"),
+        ("eval CKPT run/checkpoint-2 sanity", 2, "quote the pattern"),
+        ("eval CKPT sanity --load-in-8bit --load-in-4bit", 2, "choose one"),
+        ("eval CKPT sanity --base-url http://localhost:1/v1", 2, "are for served models"),
+        ("eval openai:m sanity --base-url localhost:1", 2, "not the address of a server"),
+        ("eval openai:m sanity --base-url http://me:secret@localhost:1", 2, "no password"),
+        ("eval CKPT sanity --plugin gone.py", 2, "no Python file"),
         ("score data", 2, "there is no run in"),
         ("evaluate-sh CKPT mmmu-typo", 2, "no dataset named"),
         ("evaluate-sh CKPT vqa --datasets textvqa", 2, 'no set named "textvqa"'),
@@ -97,6 +103,13 @@ def test_the_docker_command_is_closed_read_only_and_on_the_chosen_gpus(tmp_path,
     assert f'type=bind,"source={folder}","target={folder}",readonly' in words
     assert f"type=bind,source={tmp_path}/data,target={tmp_path}/data,readonly" in words
     assert "secret" not in command
+
+
+def test_auto_gives_all_gpus_to_one_model_and_a_served_model_gets_none(monkeypatch):
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
+    (spread,), (served,) = jobs_of("eval CKPT sanity --gpus 4 --auto"), jobs_of("eval openai:m sanity --gpus 4")
+    assert (len(spread["gpus"]), spread["shards"], spread["network"]) == (4, 1, False)
+    assert (served["gpus"], served["shards"], served["network"]) == ([], 1, True)
 
 
 def test_without_an_engine_one_line_says_that_the_run_is_local():

@@ -1,10 +1,12 @@
 """Run the real commands in processes of their own."""
 
 import json
+import signal
 import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from tests.support.scripted import read_jsonl
@@ -27,7 +29,10 @@ def evaluate(*arguments, command=VLMDOCK, **options):
 @contextmanager
 def started(*arguments):
     command = [VLMDOCK, "eval", *map(str, arguments), "--json"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+    # A shell starts background jobs, and so perhaps these tests, with Ctrl-C ignored.
+    heed_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, preexec_fn=heed_ctrl_c, **pipes) as process:
         try:
             yield process
         finally:

@@ -2,7 +2,7 @@
 
 import difflib
 import importlib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 from vlmtools.core.benchmark import Benchmark
@@ -22,6 +22,8 @@ class Entry:
     internvl_set: str | None = None
 
     def load(self) -> Benchmark:
+        if not self.target:
+            raise UsageError(f"{self.name} is a plug-in's benchmark.", "Name its file with --plugin.")
         module, constant = self.target.split(":")
         benchmark: Benchmark = getattr(importlib.import_module(f"{package_of(self.family)}.{module}"), constant)
         return benchmark
@@ -89,17 +91,23 @@ ROUTES = (
 
 _EVERYTHING: tuple[Entry | Route, ...] = (*SETS, *ROUTES)
 CATALOGUE = {each.name: each for each in sorted(_EVERYTHING, key=lambda each: each.name)}
-FAMILIES = tuple(sorted({entry.family for entry in SETS}))
+CUSTOM = "custom"  # the family of plug-ins' benchmarks
+FAMILIES = tuple(sorted({CUSTOM, *(entry.family for entry in SETS)}))
 
 
 def package_of(family: str) -> str:
     return f"vlmtools.families.{family.replace('-', '_')}"
 
 
-def find(name: str) -> Entry | Route:
+def find(name: str, custom: Collection[str] = ()) -> Entry | Route:
+    """`custom` has the names of the plug-ins' benchmarks, whose entries cannot be loaded from here."""
     if name in CATALOGUE:
         return CATALOGUE[name]
-    spellings = {known: known for known in CATALOGUE}
+    if "/" in name:
+        raise UsageError(f'no dataset named "{name}".', "For a sweep, quote the pattern: 'run/checkpoint-*'")
+    if name in custom:
+        return Entry(name, CUSTOM, "", "from a plug-in")
+    spellings = {known: known for known in (*CATALOGUE, *custom)}
     spellings |= {entry.internvl_set.lower(): entry.name for entry in SETS if entry.internvl_set}
     typed = name.lower()
     containing = sorted((known for known in CATALOGUE if len(typed) > 3 and typed in known), key=len)
@@ -109,11 +117,15 @@ def find(name: str) -> Entry | Route:
     raise UsageError(f'no dataset named "{name}".{hint} See all: vlmdock list')
 
 
-def select(typed: Iterable[str]) -> list[Entry | Route]:
+def split_names(typed: Iterable[str]) -> list[str]:
+    return " ".join(typed).replace(",", " ").split()
+
+
+def select(typed: Iterable[str], custom: Collection[str] = ()) -> list[Entry | Route]:
     """What some typed names stand for, each once and in order. A route with a mean follows its members."""
     chosen: dict[str, Entry | Route] = {}
-    for name in " ".join(typed).replace(",", " ").split():
-        found = find(name)
+    for name in split_names(typed):
+        found = find(name, custom)
         if isinstance(found, Route):
             chosen |= {member: CATALOGUE[member] for member in found.members}
         if isinstance(found, Entry) or found.has_mean:

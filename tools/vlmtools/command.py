@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,8 @@ from typing import Any
 import click
 
 from vlmtools import __version__, catalogue
-from vlmtools.core.errors import EXIT_INCOMPLETE, UsageError, exit_on_failure
+from vlmtools.core.attempts import Attempt
+from vlmtools.core.errors import EXIT_COMPLETE, EXIT_INCOMPLETE, UsageError, exit_on_failure
 from vlmtools.core.processes import stop_with_stdin
 from vlmtools.core.run import Run, find_runs
 from vlmtools.core.settings import Assignment, Command, Folder, Settings, json_option, setting_option, settings_options
@@ -18,7 +20,9 @@ from vlmtools.engine.evaluation import Evaluation
 from vlmtools.engine.score import score
 from vlmtools.engine.shards import Shard
 from vlmtools.models.candidate import describe
-from vlmtools.models.checkpoint import model_name
+from vlmtools.models.naming import model_name
+from vlmtools.models.server_address import needs_attempt, with_server_address
+from vlmtools.plugins.loading import Plugins
 
 # A runner passes this and --located. Neither is for people.
 summary_file_option = click.option("--summary-file", type=click.Path(path_type=Path), hidden=True)
@@ -52,16 +56,28 @@ def evaluation_options(command: Command) -> Command:
     return command
 
 
-def _evaluation(family: str, options: dict[str, Any]) -> Evaluation:
-    selection = catalogue.select(options["datasets"])
+def _evaluation(family: str, options: dict[str, Any]) -> tuple[Evaluation, Attempt | None]:
+    typed, settings = options["checkpoint"], Settings.take_from(options)
+    settings.check()
+    plugins = Plugins.load(settings.plugin, taken_names=catalogue.CATALOGUE)
+    selection = catalogue.select(options["datasets"], custom=plugins.benchmarks)
     for each in selection:
         if each.family != family:
             raise UsageError(f"{each.name} is not in the {family} image.", f"Use the {each.family} image.")
-    settings = Settings.take_from(options)
-    settings = replace(settings, name=model_name(options["checkpoint"], settings.name))
-    located = {name: Path(place) for name, place in (each.split("=", 1) for each in options["located"])}
-    candidate = describe(options["checkpoint"], settings)
-    return Evaluation(selection, candidate, settings, located=located, summary_file=options["summary_file"])
+    settings = replace(with_server_address(typed, settings), name=model_name(typed, settings.name))
+    attempt = None
+    if needs_attempt(typed, settings):
+        attempt = Attempt.resume_or_begin(typed, (each.name for each in selection), settings)
+        settings = replace(settings, attempt=attempt.id)
+    evaluation = Evaluation(
+        selection,
+        describe(typed, settings, plugins),
+        settings,
+        plugins=plugins,
+        located={name: Path(place) for name, place in (each.split("=", 1) for each in options["located"])},
+        summary_file=options["summary_file"],
+    )
+    return evaluation, attempt
 
 
 @click.command()
@@ -69,7 +85,12 @@ def _evaluation(family: str, options: dict[str, Any]) -> Evaluation:
 @json_option
 def run(family: str, as_json: bool, **options: Any) -> None:
     """Prepare, infer and score."""
-    summaries, status = _evaluation(family, options).run()
+    # What a model or a plug-in prints must not get into the results.
+    with redirect_stdout(sys.stderr):
+        evaluation, attempt = _evaluation(family, options)
+        summaries, status = evaluation.run()
+    if attempt and status == EXIT_COMPLETE:
+        attempt.finish()
     click.echo(render(summaries, as_json=as_json))
     sys.exit(status)
 
@@ -78,7 +99,7 @@ def run(family: str, as_json: bool, **options: Any) -> None:
 @evaluation_options
 def prepare(family: str, **options: Any) -> None:
     """Check the checkpoint, the data and every image, and print each run's folder. Loads no weights."""
-    evaluation = _evaluation(family, options)
+    evaluation, _ = _evaluation(family, options)
     evaluation.prepare()
     for each in evaluation.runs.values():
         click.echo(each.folder)
@@ -93,26 +114,35 @@ def infer(family: str, shard: int | None, **options: Any) -> None:
     part = Shard() if shard is None else Shard(shard, options["shards"] or 1)
     if part.index >= part.count:
         raise UsageError(f"--shard {part.index} needs --shards of at least {part.index + 1}.")
-    evaluation = _evaluation(family, options)
+    evaluation, attempt = _evaluation(family, options)
     evaluation.prepare(quietly=bool(options["located"]) and shard is not None)
-    sys.exit(evaluation.failure_status if evaluation.infer(part) else EXIT_INCOMPLETE)
+    status = evaluation.failure_status if evaluation.infer(part) else EXIT_INCOMPLETE
+    if attempt and status == EXIT_COMPLETE and part.count == 1:
+        attempt.finish()
+    sys.exit(status)
 
 
 @click.command("score")
 @click.argument("folders", metavar="FOLDER...", nargs=-1, required=True, type=Folder(exists=True))
 @setting_option("allow_partial")
+@setting_option("plugin")
 @summary_file_option
 @json_option
 @click.pass_obj
 def score_runs(
-    family: str, folders: tuple[Path, ...], allow_partial: bool, summary_file: Path | None, as_json: bool
+    family: str,
+    folders: tuple[Path, ...],
+    allow_partial: bool,
+    plugin: tuple[str, ...],
+    summary_file: Path | None,
+    as_json: bool,
 ) -> None:
     """Score this family's runs in or below each folder. Needs no checkpoint, data or GPU."""
-    summaries = {}
+    summaries, plugins = {}, Plugins.load(plugin, taken_names=catalogue.CATALOGUE)
     for folder, provenance in find_runs(folders).items():
-        entry = catalogue.find(provenance.dataset)
+        entry = catalogue.find(provenance.dataset, custom=[provenance.dataset])
         if isinstance(entry, catalogue.Entry) and entry.family == family:
-            benchmark = entry.load().under(Settings.from_record(provenance.settings))
+            benchmark = plugins.benchmark(entry.name, entry.load).under(Settings.from_record(provenance.settings))
             summary = score(Run.open(folder), benchmark, allow_partial=allow_partial)
             summaries[summary.result] = summary
     if not summaries:

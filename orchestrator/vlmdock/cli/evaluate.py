@@ -10,6 +10,7 @@ import click
 from vlmdock.evaluation import plan_evaluation
 from vlmdock.gather import carry_out
 from vlmdock.images.definitions import ImageNames
+from vlmdock.inputs import find_plugins
 from vlmdock.plan import plan_scoring
 from vlmdock.runners import RUNNERS, choose_runner
 from vlmtools import catalogue
@@ -36,7 +37,10 @@ def evaluation_options(command: Command) -> Command:
 @click.argument("datasets", metavar="DATASET...", nargs=-1, required=True)
 @evaluation_options
 def evaluate(checkpoint: str, datasets: tuple[str, ...], as_json: bool, **options: Any) -> None:
-    """Score a checkpoint, a folder or a Hub id, on one or more datasets."""
+    """Score a checkpoint, on one or more datasets.
+
+    CKPT is a folder, a Hub id, a quoted pattern such as 'run/checkpoint-*', openai:<model> or plugin:<name>.
+    """
     settings = Settings.take_from(options)
     evaluation = plan_evaluation(checkpoint, datasets, settings, **options)
     if options["dry_run"]:
@@ -51,14 +55,17 @@ def evaluate(checkpoint: str, datasets: tuple[str, ...], as_json: bool, **option
 @click.argument("folder", type=Folder(exists=True))
 @runner_option
 @setting_option("allow_partial")
+@setting_option("plugin")
 @json_option
-def score(folder: Path, runner: str | None, allow_partial: bool, as_json: bool) -> None:
+def score(folder: Path, runner: str | None, allow_partial: bool, plugin: tuple[str, ...], as_json: bool) -> None:
     """Score the stored replies of the runs in or below FOLDER. Needs no checkpoint, data or GPU."""
     runs = find_runs([folder])
     if not runs:
         raise UsageError(f"there is no run in {folder}.", "Give the --out-dir of an evaluation, or a folder in it.")
-    families = {run: catalogue.find(provenance.dataset).family for run, provenance in runs.items()}
-    jobs = plan_scoring(folder, families, allow_partial=allow_partial, names=ImageNames.from_environment(os.environ))
+    families = {run: catalogue.find(each.dataset, custom=[each.dataset]).family for run, each in runs.items()}
+    settings, plugins = find_plugins(Settings(allow_partial=allow_partial, plugin=plugin))
+    names = ImageNames.from_environment(os.environ)
+    jobs = plan_scoring(folder, families, settings=settings, plugins=plugins, names=names)
     summaries, status = carry_out(jobs, choose_runner(runner))
     click.echo(render(summaries, as_json=as_json))
     sys.exit(status)

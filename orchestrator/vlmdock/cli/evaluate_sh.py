@@ -17,7 +17,6 @@ from vlmtools.core.gpus import visible_gpus
 from vlmtools.core.progress import say
 from vlmtools.core.settings import Settings
 from vlmtools.core.summary import render
-from vlmtools.models.checkpoint import model_name
 
 REFERENCE_GPU_COUNT = "8"
 
@@ -28,9 +27,6 @@ REFERENCE_GPU_COUNT = "8"
 @click.option("--datasets", "internvl_sets", metavar="SETS", help="InternVL's own set names, in place of the route's.")
 @click.option("--few-shot", type=int, default=0, help="Has no effect, as in InternVL.")
 @click.option("--num-workers", type=int, expose_value=False, help="Has no effect.")
-@click.option("--seed", type=int, expose_value=False, help="Has no effect on greedy decoding.")
-@click.option("--num-beams", type=click.IntRange(1, 1), expose_value=False, help="Decoding is greedy.")
-@click.option("--temperature", type=click.FloatRange(0, 0), expose_value=False, help="Decoding is greedy.")
 @evaluation_options
 def evaluate_sh(
     checkpoint: str, route: str, internvl_sets: str | None, few_shot: int, as_json: bool, **options: Any
@@ -41,14 +37,19 @@ def evaluate_sh(
     settings = _with_reference_tiling(Settings.take_from(options), names)
     if few_shot:
         say("warning: --few-shot changes no prompt, here as in InternVL.")
-    options["gpus"] = options["gpus"] or _gpus_that_there_are(os.environ.get("GPUS"))
+    if settings.dynamic and settings.num_beams > 1:
+        say("warning: with --dynamic there is one beam, here as in InternVL.")
+        settings = replace(settings, num_beams=1)
+    # With --auto, InternVL takes all visible GPUs whatever GPUS says.
+    if not settings.auto:
+        options["gpus"] = options["gpus"] or _gpus_that_there_are(os.environ.get("GPUS"))
     evaluation = plan_evaluation(checkpoint, names, settings, **options)
     if options["dry_run"]:
         click.echo(evaluation.describe(as_json=as_json))
         return
     summaries, status = evaluation.run()
     click.echo(render(summaries, as_json=as_json))
-    place_outputs(summaries, settings, checkpoint=checkpoint, model=model_name(checkpoint, settings.name))
+    place_outputs(summaries, settings, checkpoint=checkpoint)
     sys.exit(status)
 
 

@@ -36,6 +36,7 @@ class DockerRunner:
         words = ["docker", "run", "--rm", "--network", options["network_mode"], "--shm-size", options["shm_size"]]
         words += ["--user", options["user"], *(f"--group-add={group}" for group in options["group_add"])]
         words += [f"--env={name}={value}" for name, value in options["environment"].items()]
+        words += [f"--env={name}" for name in _secrets(job)]
         if job.gpus:
             words += ["--gpus", _comma_separated([f"device={','.join(job.gpus)}"])]
         for mount in mounts_of(job):
@@ -49,6 +50,7 @@ class DockerRunner:
         client = self._client = self._client or connect()
         options = container_options(job)
         options["mounts"] = [types.Mount(m.target, m.source, "bind", read_only=m.read_only) for m in mounts_of(job)]
+        options["environment"] |= _secrets(job)
         with engine_errors():
             image = ImageBuilder(client, os.environ).ensure(job.family)
             options["environment"] |= {
@@ -68,7 +70,7 @@ class DockerRunner:
 
 
 def container_options(job: Job) -> dict[str, Any]:
-    """All but the image and the mounts."""
+    """All but the image, the mounts and the secrets."""
     environment = {"HF_HUB_OFFLINE": "1", "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
     environment |= {name: os.environ[name] for name in PASSED_VARIABLES if name in os.environ}
     gpus = types.DeviceRequest(device_ids=list(job.gpus), capabilities=[["gpu"]])
@@ -76,7 +78,8 @@ def container_options(job: Job) -> dict[str, Any]:
         "user": f"{os.getuid()}:{os.getgid()}",
         # Shared datasets are often readable by a group alone.
         "group_add": [str(group) for group in os.getgroups() if group != os.getgid()],
-        "network_mode": "none",
+        # The host's own, so that a server on localhost can be reached.
+        "network_mode": "host" if job.network else "none",
         "shm_size": SHARED_MEMORY,
         "environment": environment if job.gpus else environment | {"CUDA_VISIBLE_DEVICES": ""},
         "device_requests": [gpus] if job.gpus else [],
@@ -89,10 +92,14 @@ def container_options(job: Job) -> dict[str, Any]:
 
 def mounts_of(job: Job) -> tuple[Mount, ...]:
     return find_mounts(
-        read=(each.folder for each in job.inputs),
+        read=(each.path for each in job.inputs),
         write=job.outputs,
         reach=(path for each in job.inputs for path in each.used),
     )
+
+
+def _secrets(job: Job) -> dict[str, str]:
+    return {name: os.environ[name] for name in job.secrets if name in os.environ}
 
 
 def _watch(container: Container, waiting: ThreadPoolExecutor) -> int:

@@ -77,10 +77,13 @@ class Benchmark:
     # The reference's rule, quirks included. None for a split that withholds its answers.
     mark: Mark | None
     # The same metric, on what a careful reader finds in the reply.
-    mark_corrected: Mark | None
+    mark_corrected: Mark | None = None
     aggregate: Aggregate
     # Further rules, each reported under its own name.
     named_marks: Mapping[str, Mark] = field(default_factory=dict)
+    # From plug-ins: numbers whose plain mean is reported, and the hashes of the code behind them and behind `mark`.
+    added_metrics: Mapping[str, Callable[[Sample, Reply], float]] = field(default_factory=dict)
+    plugin_hashes: Sequence[str] = ()
     # Samples that share a cluster are resampled together.
     cluster: Callable[[Prepared], str] = first_image
     tiling: Tiling = Tiling()

@@ -111,6 +111,7 @@ def _prepared_record(prepared: Prepared) -> dict[str, Any]:
         "sample": {name: getattr(prepared.sample, name) for name in STORED_SAMPLE_FIELDS},
         "media": [asdict(media) for media in prepared.media],
         "max_tiles": prepared.max_tiles,
+        "seed": prepared.seed,
         "key": prepared.key,
         "problem": prepared.problem,
     }

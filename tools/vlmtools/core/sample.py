@@ -62,3 +62,4 @@ class Prepared:
     # Exactly one of these is set: a sample whose media cannot be read has no key.
     key: str | None = None
     problem: str | None = None
+    seed: int = 0

@@ -9,13 +9,15 @@ from typing import Any, TypeVar
 
 import click
 
+from vlmtools.core.errors import UsageError
+
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 POSITIVE = click.IntRange(min=1)
 # These say where things are and how the work is done, so they are not shown beside a score.
 NEUTRAL = frozenset(
-    {"data_root", "out_dir", "name", "limit", "shards", "batch_size", "cache_dir", "no_cache", "allow_partial"}
-    | {"trust_remote_code", "auto", "concurrency", "timeout_s", "base", "processor", "plugin", "base_url"}
+    {"data_root", "out_dir", "name", "base", "processor", "plugin", "base_url", "attempt", "cache_dir", "no_cache"}
+    | {"limit", "shards", "batch_size", "auto", "concurrency", "timeout_s", "allow_partial", "trust_remote_code"}
 )
 
 
@@ -91,11 +93,18 @@ class Settings:
     cache_dir: Path | None = flag(None, "Where file hashes are kept.  [default: ~/.cache/vlmdock]", type=Folder())
     no_cache: bool = flag(False, "Neither read nor write the cache folder.", is_flag=True)
     allow_partial: bool = flag(False, 'Give a figure, labelled "n of N", although samples failed.', is_flag=True)
+    attempt: str | None = flag(None, "From a runner: see attempts.py.", hidden=True)
 
     @classmethod
     def take_from(cls, options: dict[str, Any]) -> "Settings":
         """Remove our values from a command's parsed options."""
         return cls(**{setting.name: options.pop(setting.name) for setting in fields(cls)})
+
+    def check(self) -> None:
+        if self.load_in_8bit and self.load_in_4bit:
+            raise UsageError("choose one of --load-in-8bit and --load-in-4bit.")
+        if self.auto and (self.shards or 1) > 1:
+            raise UsageError("--auto spreads one model over all GPUs, so it cannot have --shards.")
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> "Settings":
@@ -103,12 +112,12 @@ class Settings:
         lists = {name: tuple(value) for name, value in record.items() if isinstance(value, list)}
         return cls(**{**record, **paths, **lists})
 
-    def arguments(self, *, without: Collection[str] = ()) -> list[str]:
+    def arguments(self, *, only: Collection[str] | None = None) -> list[str]:
         """The flags that give these settings back."""
         words: list[str] = []
         for setting in fields(self):
             value, option = getattr(self, setting.name), _option_name(setting.name)
-            if value == setting.default or setting.name in without:
+            if value == setting.default or (only is not None and setting.name not in only):
                 continue
             if isinstance(value, bool):
                 words.append(option if value else f"--no-{option[2:]}")
@@ -116,6 +125,10 @@ class Settings:
                 for each in value if isinstance(value, tuple) else [value]:
                     words += [option, str(each)]
         return words
+
+    def overrides(self) -> list[str]:
+        """The flags that can change replies."""
+        return self.arguments(only={setting.name for setting in fields(self)} - NEUTRAL)
 
     def record(self) -> dict[str, Any]:
         values = {setting.name: getattr(self, setting.name) for setting in fields(self)}

@@ -10,12 +10,17 @@ from vlmtools.core.errors import EXIT_COMPLETE, EXIT_INCOMPLETE
 from vlmtools.core.files import read_json, write_json
 
 NOTABLE_GAP = 1.0  # points between the headline and a more careful figure
+SHOWN_COUNTS = ("unparsed", "truncated", "refused")
+COUNTS = ("answered", "errors", "pending", *SHOWN_COUNTS)
 STOPPED = "stopped before it was scored. Rerun to go on."
 
 
 @dataclass(frozen=True, kw_only=True)
 class Summary:
     dataset: str
+    model: str | None = None
+    # From the checkpoint's trainer_state.json.
+    step: int | None = None
     metric: str | None = None
     score: float | None = None
     interval: list[float] | None = None
@@ -51,8 +56,17 @@ def exit_status(summaries: Sequence[Summary]) -> int:
 def render(summaries: Sequence[Summary], *, as_json: bool) -> str:
     if as_json:
         return json.dumps([asdict(summary) for summary in summaries], indent=2)
-    lines = align([("dataset", "metric", "score", "95% interval", "samples"), *map(_row, summaries)])
-    notes = [f"{summary.dataset}: {note}" for summary in summaries for note in summary.notes]
+    rows: list[tuple[str, ...]] = [("dataset", "metric", "score", "95% interval", "samples"), *map(_row, summaries)]
+    is_sweep = len({summary.model for summary in summaries}) > 1
+    if is_sweep:
+        models = [(str(summary.model), "-" if summary.step is None else str(summary.step)) for summary in summaries]
+        rows = [model + row for model, row in zip([("model", "step"), *models], rows, strict=True)]
+    lines = align(rows)
+    notes = [
+        f"{f'{summary.model}, ' if is_sweep else ''}{summary.dataset}: {note}"
+        for summary in summaries
+        for note in summary.notes
+    ]
     results = [f"result: {summary.result}" for summary in summaries if summary.result]
     return "\n\n".join("\n".join(block) for block in (lines, notes, results) if block)
 
@@ -68,7 +82,7 @@ def _row(summary: Summary) -> tuple[str, ...]:
         of = "/" if summary.complete else " of "
         done = f"{summary.metrics.get('answered', 0):.0f}" if summary.metric is None else summary.scored
         counts.append(f"{done}{of}{summary.total} {'answered' if summary.metric is None else 'scored'}")
-    counts += [f"{summary.metrics[name]:.0f} {name}" for name in ("unparsed", "truncated") if summary.metrics.get(name)]
+    counts += [f"{summary.metrics[name]:.0f} {name}" for name in SHOWN_COUNTS if summary.metrics.get(name)]
     if summary.error:
         counts.append(f"incomplete: {summary.error}")
     return (

@@ -19,6 +19,7 @@ from vlmtools.engine.prepare import prepare, unreadable_media
 from vlmtools.engine.score import finished_result, score, score_mean
 from vlmtools.engine.shards import Shard, run_shards
 from vlmtools.models.candidate import Candidate
+from vlmtools.plugins.loading import Plugins
 
 GPU_BATCH_SIZE = 16
 CPU_BATCH_SIZE = 4
@@ -31,17 +32,21 @@ class Evaluation:
         candidate: Candidate,
         settings: Settings,
         *,
+        plugins: Plugins | None = None,
         located: Mapping[str, Path] | None = None,
         summary_file: Path | None = None,
     ) -> None:
         self._selection = selection
         self._candidate = candidate
         self._settings = settings
+        self._plugins = plugins or Plugins()
         self._located = dict(located or {})
         self._summary_file = summary_file
         self._load_model: Callable[[], Model] = cache(self._announce_and_load)
         self._benchmarks: dict[str, Benchmark] = {}
-        self._summaries = {each.name: Summary(dataset=each.name, error=STOPPED) for each in selection}
+        self._summaries = {
+            each.name: Summary(dataset=each.name, model=settings.name, error=STOPPED) for each in selection
+        }
         self.runs: dict[str, Run] = {}
         self.failure_status = EXIT_COMPLETE
 
@@ -49,7 +54,7 @@ class Evaluation:
         """All three steps. Returns a summary for each name, whatever went wrong, and the exit status."""
         try:
             self.prepare()
-            shards = self._settings.shards or len(self._candidate.gpus)
+            shards = self._settings.shards or (1 if self._settings.auto else len(self._candidate.gpus))
             if shards > 1:
                 self._infer_in_shards(shards)
             for name, run in self._unfinished().items():
@@ -60,7 +65,7 @@ class Evaluation:
             self.failure_status = report(failure)
         try:
             self._score_the_rest()
-        except (VlmError, OSError) as failure:
+        except (VlmError, OSError, KeyboardInterrupt) as failure:
             # A full disk fails again here, and has been reported.
             self.failure_status = self.failure_status or report(failure)
         summaries = list(self._summaries.values())
@@ -71,7 +76,8 @@ class Evaluation:
         for entry in self._selection:
             if not isinstance(entry, Entry):
                 continue
-            benchmark = self._benchmarks[entry.name] = entry.load().under(self._settings)
+            benchmark = self._plugins.benchmark(entry.name, entry.load).under(self._settings)
+            self._benchmarks[entry.name] = benchmark
             if self._settings.cot and not benchmark.with_cot and not quietly:
                 say(f"warning: {entry.name} has no step-by-step form, so --cot does not change it.")
             try:
@@ -102,12 +108,16 @@ class Evaluation:
 
     def _announce_and_load(self) -> Model:
         device = next((gpu.name for gpu in self._candidate.gpus.values()), "the CPU")
-        say(f"loading {self._settings.name} in {self._candidate.dtype} on {device}")
+        if self._candidate.concurrency:
+            say(f"asking {self._candidate.location} at {self._settings.base_url}")
+        else:
+            dtype = "" if self._candidate.dtype == "auto" else f" in {self._candidate.dtype}"
+            say(f"loading {self._settings.name}{dtype} on {device}")
         return self._candidate.load()
 
     def _infer(self, run: Run, shard: Shard) -> None:
         batch_size = self._settings.batch_size or (GPU_BATCH_SIZE if self._candidate.gpus else CPU_BATCH_SIZE)
-        infer(run, self._load_model, shard=shard, batch_size=batch_size)
+        infer(run, self._load_model, shard=shard, batch_size=batch_size, concurrency=self._candidate.concurrency)
 
     def _infer_in_shards(self, count: int) -> None:
         names = [name for name, run in self._unfinished().items() if missing_replies(run, Shard())[0]]
@@ -138,6 +148,7 @@ class Evaluation:
 
     def _publish(self, summary: Summary) -> None:
         """Keep the runner's file current, since this process may be killed at any moment."""
-        self._summaries[summary.dataset] = summary
+        step = self._candidate.record.get("step")
+        self._summaries[summary.dataset] = replace(summary, model=self._settings.name, step=step)
         if self._summary_file:
             write_summaries(self._summary_file, self._summaries.values())

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from vlmtools.core.benchmark import Benchmark
-from vlmtools.core.summary import NOTABLE_GAP, Summary
+from vlmtools.core.summary import COUNTS, NOTABLE_GAP, Summary
 from vlmtools.core.verdict import Outcome
-from vlmtools.engine.marking import COUNTS, HEADLINE, Marking
+from vlmtools.engine.marking import HEADLINE, Marking
 from vlmtools.scoring.statistics import add_up, interval
 
 
@@ -20,7 +20,12 @@ def summarise(dataset: str, markings: Sequence[Marking], benchmark: Benchmark, *
     notes = [] if len(markings) > 1 else [*markings[0].run.provenance.notes, *_first_failure(markings[0])]
     score = bounds = None
     aggregate = benchmark.aggregate
-    if benchmark.mark and all(marking.replies for marking in markings) and (allow_partial or not error):
+    has_figures = all(marking.replies for marking in markings) and (allow_partial or not error)
+    for name in benchmark.added_metrics if has_figures else ():
+        per_set = ([row["metrics"][name] for row in marking.rows if "metrics" in row] for marking in markings)
+        metrics[name] = fmean(map(fmean, per_set))
+        notes.append(f"{name} is {metrics[name]:.4g}")
+    if benchmark.mark and has_figures:
         by_rule = {
             rule: [aggregate.figures(add_up(marking.clusters[rule])) for marking in markings]
             for rule in markings[0].clusters
@@ -38,6 +43,8 @@ def summarise(dataset: str, markings: Sequence[Marking], benchmark: Benchmark, *
         ]
     return Summary(
         dataset=dataset,
+        model=markings[0].run.provenance.model,
+        step=markings[0].run.provenance.checkpoint.get("step"),
         metric=aggregate.metric if benchmark.mark else None,
         score=score,
         interval=bounds,

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from vlmtools.core.benchmark import Benchmark
@@ -14,7 +14,6 @@ from vlmtools.core.verdict import Marked, Outcome, Verdict
 
 HEADLINE = "headline"
 CORRECTED = "corrected"
-COUNTS = ("answered", "errors", "pending", "unparsed", "truncated")
 
 
 @dataclass
@@ -42,11 +41,15 @@ def mark_run(run: Run, benchmark: Benchmark) -> Marking:
             failed = {"outcome": Outcome.ERROR, "error": answer.error} if answer else {}
             marking.rows.append(_unanswered_row(prepared) | failed)
             continue
-        verdicts = {name: rule(sample, answer) for name, rule in rules.items()}
+        # The references' rules know nothing of thinking.
+        stated = replace(answer, text=answer.answer) if answer.thinks else answer
+        verdicts = {name: rule(sample, stated) for name, rule in rules.items()}
         for name, verdict in verdicts.items():
             clustered[name][benchmark.cluster(prepared)].append((sample, verdict))
-        marking.replies.append(Marked(sample, answer, verdicts.get(HEADLINE)))
-        marking.rows.append(_answered_row(prepared, answer, verdicts))
+        marking.replies.append(Marked(sample, stated, verdicts.get(HEADLINE)))
+        added = {name: measure(sample, stated) for name, measure in benchmark.added_metrics.items()}
+        marking.rows.append(_answered_row(prepared, answer, verdicts) | ({"metrics": added} if added else {}))
+        marking.counts.update(refused=answer.finish == "refusal")
         marking.counts.update(answered=1, truncated=answer.truncated, unparsed=_is_unparsed(verdicts))
     marking.clusters = {
         name: [benchmark.aggregate.count(cluster) for cluster in clusters.values()]
@@ -81,6 +84,7 @@ def _answered_row(prepared: Prepared, reply: Reply, verdicts: Mapping[str, Verdi
         "reply": reply.text,
         "outcome": Outcome.UNMARKED,
         "seen": reply.seen,
+        "finish": reply.finish,
         "truncated": reply.truncated,
         "prompt_tokens": reply.prompt_tokens,
         "new_tokens": reply.new_tokens,

@@ -16,13 +16,13 @@ from vlmtools.core.errors import DataError
 from vlmtools.core.files import digest
 from vlmtools.core.run import Provenance, Run
 from vlmtools.core.sample import Media, Prepared, Sample
-from vlmtools.core.settings import NEUTRAL, Settings
+from vlmtools.core.settings import Settings
 from vlmtools.core.tiles import internvl_grid, max_tiles
 from vlmtools.engine.media import check_media
 from vlmtools.engine.score import run_folder_name
 from vlmtools.models.candidate import Candidate
 
-LIBRARIES = ("torch", "torchvision", "transformers", "tokenizers", "pillow", "numpy")
+LIBRARIES = ("torch", "torchvision", "transformers", "tokenizers", "peft", "bitsandbytes", "openai", "pillow", "numpy")
 PROBLEMS_LISTED = 10
 
 
@@ -52,6 +52,7 @@ def prepare(benchmark: Benchmark, located: Path, candidate: Candidate, settings:
         resolved={
             "dtype": candidate.dtype,
             "max_new_tokens": max_new_tokens,
+            "convert_after_tiling": benchmark.tiling.convert_after_tiling,
             "max_tiles": max_tiles(benchmark.tiling, settings, image_count=1, is_internvl=candidate.is_internvl),
         },
         notes=_notes(benchmark, candidate, settings),
@@ -94,13 +95,17 @@ def _prepare_sample(
     found = [checked[image.name] for image in sample.images]
     media = tuple(each for each in found if isinstance(each, Media))
     if problems := [each for each in found if isinstance(each, str)]:
-        return Prepared(sample, problem=f"{sample.origin}: {'; '.join(problems)}")
+        return Prepared(sample, problem=f"{sample.origin or sample.id}: {'; '.join(problems)}")
     limit = max_tiles(benchmark.tiling, settings, image_count=len(media), is_internvl=candidate.is_internvl)
     if sample.tiled_prompt:
         grid = internvl_grid(media[0].width, media[0].height, limit or benchmark.tiling.published_max_num)
         sample = sample if grid == (1, 1) else replace(sample, prompt=sample.tiled_prompt)
-    key = digest([candidate.key, sample.prompt, [each.sha256 for each in media], limit, max_new_tokens])
-    return Prepared(sample, media, limit, key)
+    # By id, not by position, so that neither the shards nor the limit can change a sampled reply.
+    seed = int(digest([settings.seed, benchmark.name, sample.id])[:7], 16) if settings.temperature else 0
+    images = [[each.sha256 for each in media], limit, benchmark.tiling.convert_after_tiling]
+    return Prepared(
+        sample, media, limit, digest([candidate.key, sample.prompt, images, max_new_tokens, seed]), seed=seed
+    )
 
 
 def _content(prepared: Prepared) -> list[Any]:
@@ -110,7 +115,7 @@ def _content(prepared: Prepared) -> list[Any]:
 
 def _notes(benchmark: Benchmark, candidate: Candidate, settings: Settings) -> list[str]:
     notes = []
-    if overrides := settings.arguments(without=NEUTRAL if benchmark.with_cot else {*NEUTRAL, "cot"}):
+    if overrides := replace(settings, cot=settings.cot and bool(benchmark.with_cot)).overrides():
         notes.append(f"run with {shlex.join(overrides)}")
     published = benchmark.tiling.published_max_num
     limit = max_tiles(benchmark.tiling, settings, image_count=1, is_internvl=True)

@@ -21,7 +21,7 @@ SCORING_LOCK = "score.lock"
 
 
 def run_folder_name(provenance: Provenance, benchmark: Benchmark) -> str:
-    return digest([provenance.content_key, benchmark.version, SCORING_VERSION])[:KEY_LENGTH]
+    return digest([provenance.content_key, benchmark.version, SCORING_VERSION, benchmark.plugin_hashes])[:KEY_LENGTH]
 
 
 def finished_result(folder: Path) -> Summary | None:
@@ -70,7 +70,9 @@ def score_mean(dataset: str, runs: Sequence[Run], benchmarks: Sequence[Benchmark
 
 
 def _provenance_record(run: Run, benchmark: Benchmark) -> dict[str, Any]:
-    return asdict(run.provenance) | {"scorer": {"benchmark": benchmark.version, "scoring": SCORING_VERSION}}
+    return asdict(run.provenance) | {
+        "scorer": {"benchmark": benchmark.version, "scoring": SCORING_VERSION, "plugins": benchmark.plugin_hashes}
+    }
 
 
 def _write_result(
@@ -98,7 +100,9 @@ def _write_exports(marking: Marking, benchmark: Benchmark) -> list[str]:
         if len(marking.replies) < run.provenance.total:
             # The formats have no room for a label, and part of a set must not be uploaded as the whole.
             name = name.with_stem(f"{name.stem}_{len(marking.replies)}_of_{run.provenance.total}")
-        rows = export.rows(marking.replies, run.provenance.checkpoint["hub_id"] or run.provenance.checkpoint["path"])
+        rows = export.rows(
+            marking.replies, run.provenance.checkpoint.get("hub_id") or run.provenance.checkpoint["path"]
+        )
         with replacing(run.folder / name) as file:
             file.write("".join(f"{json.dumps(row)}\n" for row in rows) if name.suffix == ".jsonl" else json.dumps(rows))
         written.append(str(name))

@@ -1,10 +1,12 @@
 """The model that is to be scored: what identifies it, and how to load it if any reply is missing."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from importlib import metadata
+from pathlib import Path
 from typing import Any
 
 from vlmtools.core.errors import ModelError, UsageError
@@ -13,12 +15,21 @@ from vlmtools.core.files import digest
 from vlmtools.core.gpus import Gpu, visible_gpus
 from vlmtools.core.reply import Model
 from vlmtools.core.settings import Settings
-from vlmtools.models.checkpoint import Checkpoint, locate, open_checkpoint
+from vlmtools.models.checkpoint import ORIGINAL_INTERNVL, Checkpoint, locate, open_checkpoint
+from vlmtools.models.naming import PLUGIN, SERVED, split_plugin_model, training_step
+from vlmtools.plugins.loading import PluginModel, Plugins
 from vlmtools.sources.hub import hub_origin
 
 # Raise it whenever a change to the code under models/ could change a reply.
 MODEL_CODE_VERSION = 1
-INTERNVL_ARCHITECTURES = ("internvl", "internvl_chat")
+INTERNVL_ARCHITECTURES = ("internvl", ORIGINAL_INTERNVL)
+# Settings that can change any reply. The others that can are part of each request.
+KEYED_SETTINGS = (
+    *("processor_values", "min_pixels", "max_pixels", "system_prompt", "trust_remote_code"),
+    *("num_beams", "temperature", "thinking_budget", "load_in_8bit", "load_in_4bit"),
+)
+# A plug-in's model is given none of these, and a score must not claim a setting that it never had.
+NOT_FOR_PLUGINS = (*KEYED_SETTINGS[1:], "processor_arg", "dtype", "base", "processor")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,42 +41,44 @@ class Candidate:
     record: dict[str, Any]
     dtype: str
     gpus: dict[str, Gpu]
-    is_internvl: bool
+    is_internvl: bool = False
+    # A served model takes single requests, this many at once. Any other takes one batch at a time.
+    concurrency: int | None = None
     load: Callable[[], Model]
 
 
-def describe(typed: str, settings: Settings) -> Candidate:
-    checkpoint = open_checkpoint(locate(typed))
-    stamps = [stamp(file) for file in checkpoint.files]
+def describe(typed: str, settings: Settings, plugins: Plugins | None = None) -> Candidate:
+    if typed.startswith(SERVED):
+        return _served(typed, settings)
+    if typed.startswith(PLUGIN):
+        return _from_plugin(typed, settings, plugins or Plugins())
+    return _from_files(locate(typed), settings)
+
+
+def _from_files(folder: Path, settings: Settings) -> Candidate:
+    checkpoint = open_checkpoint(folder, base=settings.base, processor=settings.processor)
     gpus = visible_gpus(os.environ)
     dtype = choose_dtype(settings.dtype, checkpoint.config, list(gpus.values()))
-    content = hash_checkpoint(checkpoint, settings)
-    origin = hub_origin(checkpoint.folder) or (None, None)
+    content, guard = _hash_files({_role(checkpoint, file): file for file in checkpoint.files}, folder, settings)
+    origin = hub_origin(folder) or (None, None)
+    libraries = ["transformers", *["peft"] * bool(checkpoint.adapter)]
+    libraries += ["bitsandbytes"] * (settings.load_in_8bit or settings.load_in_4bit)
 
     def load() -> Model:
         from vlmtools.models.transformers_model import TransformersModel
 
-        model = TransformersModel.load(checkpoint, settings, dtype=dtype, on_gpu=bool(gpus))
-        # A trainer may overwrite `checkpoint-last` at any time, and its replies must not get the old key.
-        if stamps != [stamp(file) for file in checkpoint.files]:
-            raise ModelError(f"{checkpoint.folder} changed while it was being loaded.", "Run the same command again.")
-        return model
+        return guard(TransformersModel.load(checkpoint, settings, dtype=dtype, on_gpu=bool(gpus)))
 
     return Candidate(
-        location=str(checkpoint.folder),
-        key=digest(
-            {
-                "checkpoint": content,
-                "dtype": dtype,
-                "processor": [settings.processor_values, settings.min_pixels, settings.max_pixels],
-                "system_prompt": settings.system_prompt,
-                "code": [MODEL_CODE_VERSION, _transformers_version()],
-            }
-        ),
+        location=str(folder),
+        key=_key(settings, checkpoint=content, dtype=dtype, libraries=list(map(_version_of, libraries))),
         record={
-            "path": str(checkpoint.folder),
+            "path": str(folder),
             "hash": content,
             "architecture": checkpoint.architecture,
+            "step": training_step(folder),
+            "base": str(checkpoint.folder) if checkpoint.adapter else None,
+            "processor": str(checkpoint.processor),
             "hub_id": origin[0],
             "hub_revision": origin[1],
         },
@@ -73,6 +86,41 @@ def describe(typed: str, settings: Settings) -> Candidate:
         gpus=gpus,
         is_internvl=checkpoint.architecture in INTERNVL_ARCHITECTURES,
         load=load,
+    )
+
+
+def _served(typed: str, settings: Settings) -> Candidate:
+    def load() -> Model:
+        from vlmtools.models.served import ServedModel
+
+        return ServedModel.connect(typed.removeprefix(SERVED), settings)
+
+    return Candidate(
+        location=typed,
+        # Two servers can answer differently with the same weights.
+        key=_key(settings, served=[typed, settings.base_url, settings.model_revision, settings.attempt]),
+        record={"path": typed, "hash": None, "base_url": settings.base_url, "revision": settings.model_revision},
+        dtype="auto",
+        gpus={},
+        concurrency=settings.concurrency,
+        load=load,
+    )
+
+
+def _from_plugin(typed: str, settings: Settings, plugins: Plugins) -> Candidate:
+    name, folder = split_plugin_model(typed)
+    declared = plugins.model(name)
+    if unusable := settings.arguments(only=NOT_FOR_PLUGINS):
+        raise UsageError(f"{unusable[0]} does not reach a plug-in's model.", "Set it in the plug-in's own code.")
+    files = {str(file.relative_to(folder)): file for file in folder.rglob("*") if file.is_file()} if folder else {}
+    content, guard = _hash_files(files, folder or declared.file, settings)
+    return Candidate(
+        location=f"{PLUGIN}{name}:{folder}" if folder else typed,
+        key=_key(settings, plugin=[name, declared.hash, content]),
+        record={"path": typed, "hash": content, "plugin": str(declared.file), "plugin_hash": declared.hash},
+        dtype="auto",
+        gpus=visible_gpus(os.environ),
+        load=lambda: guard(PluginModel(declared, folder)),
     )
 
 
@@ -86,20 +134,44 @@ def choose_dtype(asked: str, config: dict[str, Any], gpus: list[Gpu]) -> str:
     return "bfloat16" if all(gpu.has_bfloat16 for gpu in gpus) and not trained_in_float16 else "float16"
 
 
-def hash_checkpoint(checkpoint: Checkpoint, settings: Settings) -> str:
-    with FileFacts(settings.cache_folder, str(checkpoint.folder)) as facts:
-        hashes = in_parallel(
-            lambda file: facts.known(file.name, file) or facts.learn(file.name, file, partial(hash_file, file)),
-            checkpoint.files,
-        )
-        return digest(dict(zip((file.name for file in checkpoint.files), hashes, strict=True)))
+def _key(settings: Settings, **identity: Any) -> str:
+    return digest(
+        {**identity, "code": MODEL_CODE_VERSION, **{name: getattr(settings, name) for name in KEYED_SETTINGS}}
+    )
 
 
-def _transformers_version() -> str:
+def _role(checkpoint: Checkpoint, file: Path) -> str:
+    """A name for a file that does not depend on where its folder is."""
+    roles = {checkpoint.processor: "processor/", checkpoint.adapter: "adapter/", checkpoint.folder: ""}
+    return roles.get(file.parent, "") + file.name
+
+
+def _hash_files(files: Mapping[str, Path], scope: Path, settings: Settings) -> tuple[str, Callable[[Model], Model]]:
+    """The hash of them all, and a guard that lets a model through only if it was loaded from that content."""
+    stamps = list(map(stamp, files.values()))
+
+    def hash_one(file: Path) -> str:
+        # By folder, so that a base is hashed once for all its adapters.
+        facts = by_folder[file.parent]
+        return str(facts.known(file.name, file) or facts.learn(file.name, file, partial(hash_file, file)))
+
+    def guard(model: Model) -> Model:
+        # A trainer may overwrite `checkpoint-last` at any time, and its replies must not get the old key.
+        if stamps != list(map(stamp, files.values())):
+            raise ModelError(f"{scope} changed while it was being loaded.", "Run the same command again.")
+        return model
+
+    with ExitStack() as stack:
+        folders = {file.parent for file in files.values()}
+        by_folder = {each: stack.enter_context(FileFacts(settings.cache_folder, str(each))) for each in folders}
+        return digest(dict(zip(files, in_parallel(hash_one, files.values()), strict=True))), guard
+
+
+def _version_of(library: str) -> str:
     try:
-        return metadata.version("transformers")
+        return metadata.version(library)
     except metadata.PackageNotFoundError as failure:
         raise UsageError(
-            "the local runner needs torch and transformers, which are not installed.",
+            f"the local runner needs {library}, which is not installed.",
             "Install vlmdock with its `local` extra (`make install` does), or use --runner docker.",
         ) from failure

@@ -1,28 +1,22 @@
-"""Find a checkpoint and check its files, without loading it or importing torch."""
+"""Find a checkpoint, with its base and its processor, and check its files without importing torch."""
 
-import json
-import os
-import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from vlmtools.core.errors import DataError, UsageError
-from vlmtools.sources.hub import HubError, hub_origin, snapshot
+from vlmtools.models.naming import HUB_ID
+from vlmtools.models.weights import ADAPTER_WEIGHTS, COPY_AGAIN, MODEL_WEIGHTS, first_present, weight_files
+from vlmtools.sources.hub import HubError, snapshot
 from vlmtools.sources.records import read_document
 
-HUB_ID = re.compile(r"\w[\w.-]*/[\w.-]+")
+ADAPTER_CONFIG = "adapter_config.json"
 # All that can change a reply. Optimiser states and logs cannot, and are often larger than the weights.
 SETTING_FILES = ("*.json", "*.jinja", "*.model", "*.tiktoken", "*.py", "merges.txt", "vocab.txt")
 TRAINER_LOGS = ("trainer_state.json", "*_results.json")
-# In the order in which transformers looks for them.
-WEIGHT_FILES = (
-    "model.safetensors",
-    "model.safetensors.index.json",
-    "pytorch_model.bin",
-    "pytorch_model.bin.index.json",
-)
-COPY_AGAIN = "If training or a download is still writing it, wait. Otherwise copy the checkpoint again."
+IMAGE_PROCESSOR_FILES = ("preprocessor_config.json", "processor_config.json")
+ORIGINAL_INTERNVL = "internvl_chat"
 
 
 @dataclass(frozen=True)
@@ -41,8 +35,8 @@ class Checkpoint:
         return str(self.config.get("model_type", "unknown"))
 
 
-def locate(typed: str) -> Path:
-    """The folder that `CKPT` stands for, downloaded first if it is a Hub id."""
+def locate(typed: str, *, with_weights: bool = True) -> Path:
+    """The folder that a path or a Hub id stands for, downloaded first if need be."""
     path = Path(typed).expanduser()
     if typed and path.is_dir():
         return path.resolve()
@@ -50,12 +44,12 @@ def locate(typed: str) -> Path:
         raise UsageError(f"{typed} is a file, and a checkpoint is a folder.", f"Try: {path.parent}")
     missing = f"no checkpoint at {path.absolute()}."
     # Beside other checkpoints, "run/step-40" is a mistyped folder and nothing for the Hub to hear about.
-    if not HUB_ID.fullmatch(typed) or any(path.parent.glob("*/config.json")):
+    if not HUB_ID.fullmatch(typed) or (path.parent.is_dir() and _is_training_folder(path.parent)):
         raise UsageError(
             missing, "Give a folder that holds config.json and the weights, or a Hub id such as owner/model."
         )
     try:
-        return download(typed)
+        return _download(typed) if with_weights else _fetch(typed, [], _has_tokenizer)
     except HubError as failure:
         raise UsageError(
             f"{missing} The Hub did not give {typed} either.",
@@ -64,82 +58,91 @@ def locate(typed: str) -> Path:
         ) from failure
 
 
-def download(repository: str) -> Path:
-    # Subfolders hold other formats, such as ONNX. Many repositories hold the same weights as pickles too.
-    def fetch(weights: str) -> Path:
-        return snapshot(repository, "model", wanted=[*SETTING_FILES, weights], unwanted=["*/*"], is_usable=_is_whole)
-
-    folder = fetch("*.safetensors")
-    return folder if any(folder.glob("*.safetensors")) or _is_whole(folder) else fetch("pytorch_model*.bin")
-
-
-def model_name(typed: str, given: str | None) -> str:
-    """A folder name. By default it is the last two parts of the path as typed, so that a link keeps its own name."""
-    if given is not None:
-        if not given.strip(". "):
-            raise UsageError(f'--name "{given}" cannot be the name of a folder.')
-        return given.replace("/", "_")
-    path = Path(os.path.normpath(Path(typed).expanduser().absolute()))
-    origin = hub_origin(path)
-    return "_".join(part for part in (Path(origin[0]) if origin else path).parts[-2:] if part != "/")
-
-
-def open_checkpoint(folder: Path) -> Checkpoint:
+def open_checkpoint(folder: Path, *, base: str | None = None, processor: str | None = None) -> Checkpoint:
+    """`base` and `processor` are as the user typed them."""
     try:
-        config = _read_config(folder)
-        weights = _weight_files(folder)
+        adapter = folder if (folder / ADAPTER_CONFIG).is_file() else None
+        if base and not adapter:
+            raise UsageError(f"--base is for adapters, and {folder} has no {ADAPTER_CONFIG}.", "Leave --base out.")
+        files = {*_setting_files(adapter), *weight_files(adapter, ADAPTER_WEIGHTS)} if adapter else set()
+        whole = _find_base(adapter, base) if adapter else folder
+        config = _read_config(whole)
+        files |= {*_setting_files(whole), *weight_files(whole, MODEL_WEIGHTS)}
     except DataError as failure:
         raise UsageError(failure.problem, COPY_AGAIN) from failure
-    for file in weights:
-        _check_weights(file)
-    settings = {file for pattern in SETTING_FILES for file in folder.glob(pattern) if file.is_file()}
-    logs = {file for pattern in TRAINER_LOGS for file in folder.glob(pattern)}
-    return Checkpoint(folder, config, tuple(sorted((settings - logs).union(weights))), processor=folder)
+    if processor:
+        source = locate(processor, with_weights=False)
+        if not _has_tokenizer(source):
+            raise UsageError(f"--processor: {source} has no tokenizer_config.json.", "Give the base model's folder.")
+    else:
+        # InternVL's own format keeps its image settings in config.json.
+        has_images = config.get("model_type") == ORIGINAL_INTERNVL or first_present(folder, IMAGE_PROCESSOR_FILES)
+        source = folder if has_images and _has_tokenizer(folder) else whole
+    return Checkpoint(whole, config, tuple(sorted(files | _setting_files(source))), source, adapter)
 
 
-def _is_whole(folder: Path) -> bool:
+def _find_base(adapter: Path, typed: str | None) -> Path:
+    if typed:
+        base = locate(typed)
+        if base != adapter and (base / ADAPTER_CONFIG).is_file():
+            raise UsageError(
+                f"--base: {base} holds an adapter too.", "Give a folder with a whole model and no adapter."
+            )
+        return base
+    if first_present(adapter, MODEL_WEIGHTS):
+        raise UsageError(
+            f"{adapter} holds both a whole model and an adapter, which may already be merged into it.",
+            f"To apply the adapter, add --base {adapter}. To score the model as it is, move {ADAPTER_CONFIG} away.",
+        )
+    named = str(read_document(adapter / ADAPTER_CONFIG).fields.get("base_model_name_or_path") or "")
+    # A relative path starts where the training was run, which is usually above what it wrote.
+    nearby = (start / named for start in (Path.cwd(), *adapter.parents) if named)
     try:
-        open_checkpoint(folder)
-    except UsageError:
-        return False
-    return True
+        found = next((each for each in nearby if (each / "config.json").is_file()), None) or locate(named)
+    except UsageError as failure:
+        raise UsageError(
+            f"{adapter} holds an adapter but no base weights.",
+            f"Its {ADAPTER_CONFIG} names {named}, which cannot be found." if named else "It names no base model.",
+            "Try: --base <the base model's folder or Hub id>",
+        ) from failure
+    return _find_base(adapter, str(found))
 
 
 def _read_config(folder: Path) -> dict[str, Any]:
-    if (folder / "adapter_config.json").is_file():
-        raise UsageError(f"{folder} holds an adapter, not a whole model.", "Merge it into its base model first.")
     if not (folder / "config.json").is_file():
-        inner = sorted(folder.glob("*/config.json"))
-        advice = f"Did you mean {inner[-1].parent}?" if inner else "Give the folder that save_pretrained() wrote."
+        advice = "Give the folder that save_pretrained() wrote."
+        if inner := sorted(folder.glob("*/*config.json")):
+            advice = f"Did you mean {inner[-1].parent}? To score them all: '{folder}/*'"
         raise UsageError(f"{folder} has no config.json, so it is not a checkpoint.", advice)
     return dict(read_document(folder / "config.json").fields)
 
 
-def _weight_files(folder: Path) -> list[Path]:
-    first = next((folder / name for name in WEIGHT_FILES if (folder / name).is_file()), None)
-    if first is None:
-        raise UsageError(f"{folder} holds no weights: expected model.safetensors, or shards with an index.", COPY_AGAIN)
-    if first.suffix != ".json":
-        return [first]
-    return [folder / name for name in sorted(set(read_document(first).value("weight_map").values()))]
+def _setting_files(folder: Path) -> set[Path]:
+    files = {file for pattern in SETTING_FILES for file in folder.glob(pattern) if file.is_file()}
+    return files - {file for pattern in TRAINER_LOGS for file in folder.glob(pattern)}
 
 
-def _check_weights(file: Path) -> None:
-    if not file.is_file():
-        raise UsageError(f"{file} is missing, although the checkpoint's index names it.", COPY_AGAIN)
-    if file.suffix == ".safetensors" and _declared_size(file) != file.stat().st_size:
-        raise UsageError(f"{file} is cut short or corrupt. A clone without Git LFS holds only pointers.", COPY_AGAIN)
+def _has_tokenizer(folder: Path) -> bool:
+    return (folder / "tokenizer_config.json").is_file()
 
 
-def _declared_size(file: Path) -> int | None:
-    """A safetensors file starts with the length of its JSON header, which says where each tensor ends."""
-    with file.open("rb") as reader:
-        header_bytes = int.from_bytes(reader.read(8), "little")
-        if header_bytes > 100_000_000:  # the format's own limit
-            return None
-        try:
-            tensors = json.loads(reader.read(header_bytes))
-            ends = [tensor["data_offsets"][1] for name, tensor in tensors.items() if name != "__metadata__"]
-        except (ValueError, LookupError, AttributeError, TypeError):
-            return None
-    return 8 + header_bytes + int(max(ends, default=0))
+def _is_training_folder(folder: Path) -> bool:
+    return any(folder.glob("*/config.json")) or any(folder.glob(f"*/{ADAPTER_CONFIG}"))
+
+
+def _has_weights(folder: Path) -> bool:
+    try:
+        return bool(weight_files(folder, ADAPTER_WEIGHTS if (folder / ADAPTER_CONFIG).is_file() else MODEL_WEIGHTS))
+    except (UsageError, DataError):
+        return False
+
+
+def _download(repository: str) -> Path:
+    # Many repositories hold the same weights as pickles too, so those are a last resort.
+    folder = _fetch(repository, ["*.safetensors"], _has_weights)
+    return folder if _has_weights(folder) else _fetch(repository, ["*_model*.bin"], _has_weights)
+
+
+def _fetch(repository: str, weights: list[str], is_usable: Callable[[Path], bool]) -> Path:
+    # Subfolders hold other formats, such as ONNX.
+    return snapshot(repository, "model", wanted=[*SETTING_FILES, *weights], unwanted=["*/*"], is_usable=is_usable)

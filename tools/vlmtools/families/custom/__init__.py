@@ -1,0 +1,1 @@
+"""The `custom` image, which runs the benchmarks of plug-ins."""
