@@ -1,3 +1,6 @@
+import time
+from types import SimpleNamespace
+
 import pytest
 
 
@@ -12,9 +15,6 @@ def loopback_only(monkeypatch):
 @pytest.fixture(autouse=True)
 def waits(monkeypatch):
     """The seconds that the client meant to wait before each retry. It does not wait."""
-    import time
-    from types import SimpleNamespace
-
     seconds = []
     monkeypatch.setattr("openai._base_client.time", SimpleNamespace(**vars(time) | {"sleep": seconds.append}))
     return seconds

@@ -1,23 +1,22 @@
 """Send one chat request through the `openai` client, in the form that this server accepts."""
 
 import json
-import os
 import re
 import threading
 from contextlib import suppress
 from typing import Any
-from urllib.parse import urlsplit
 
 import openai
 
-from vlmtools.core.errors import ModelError, UsageError
+from vlmtools.core.errors import ModelError
 from vlmtools.core.progress import say
 from vlmtools.core.settings import Settings
+from vlmtools.models.naming import SERVED
 from vlmtools.models.served_faults import OUT_OF_QUOTA, Faults, never_connected
 from vlmtools.models.served_key import ApiKey
 from vlmtools.models.served_reply import Completion, read_completion
+from vlmtools.models.server_address import with_server_address
 
-DEFAULT_URL = "https://api.openai.com/v1"
 # The client backs off from 0.5 s to 8 s, or for as long as Retry-After says.
 MAX_RETRIES = 5
 CONNECT_TIMEOUT_S = 10
@@ -31,7 +30,7 @@ WARNINGS = {
 
 class ChatClient:
     def __init__(self, model: str, settings: Settings) -> None:
-        url = _checked_url(settings.base_url or os.environ.get("OPENAI_BASE_URL") or DEFAULT_URL)
+        url = str(with_server_address(SERVED + model, settings).base_url)
         self._model = model
         self._settings = settings
         self._key = ApiKey()
@@ -124,11 +123,3 @@ def _never_retry_spent_quota(response: Any) -> None:
     """It shares its status with a rate limit, but no wait mends it. The client obeys this header."""
     if response.status_code == 429 and OUT_OF_QUOTA.encode() in response.read():
         response.headers["x-should-retry"] = "false"
-
-
-def _checked_url(url: str) -> str:
-    with suppress(ValueError):
-        parts = urlsplit(url)
-        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and url.isprintable():
-            return url.rstrip("/")
-    raise UsageError("--base-url is not an http:// or https:// address.", "For example: http://localhost:8000/v1")
