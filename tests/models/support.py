@@ -6,7 +6,8 @@ import numpy as np
 from PIL import Image
 
 from vlmtools.core.settings import Settings
-from vlmtools.models.checkpoint import open_checkpoint
+from vlmtools.models.chat import INTERNVL_SYSTEM_PROMPT
+from vlmtools.models.checkpoint import Checkpoint
 
 CHAT_ARCHITECTURES = ["smolvlm", "internvl", "qwen2_5_vl", "qwen3_vl", "llava_onevision", "gemma3"]
 
@@ -16,10 +17,24 @@ def picture(width, height, seed=0):
     return Image.fromarray(colours).resize((width, height))
 
 
-def load(folder, **settings):
+def load(folder, adapter=None, processor=None, **settings):
     from vlmtools.models.transformers_model import TransformersModel
 
-    return TransformersModel.load(open_checkpoint(folder), Settings(**settings), dtype="float32", on_gpu=False)
+    config = json.loads((folder / "config.json").read_text())
+    checkpoint = Checkpoint(folder, config, (), processor=processor or folder, adapter=adapter)
+    return TransformersModel.load(checkpoint, Settings(**settings), dtype="float32", on_gpu=False)
+
+
+def network_of(model):
+    return model._network
+
+
+def edit_weights(file, change):
+    from safetensors.torch import load_file, save_file
+
+    weights = {name: weight.clone() for name, weight in load_file(file).items()}
+    change(weights)
+    save_file(weights, file, metadata={"format": "pt"})
 
 
 def edit_json(file, **changes):
@@ -27,7 +42,7 @@ def edit_json(file, **changes):
 
 
 class PlainLoop:
-    """One sample at a time, as a model card shows it. Uses none of our code."""
+    """One sample at a time, as a model card shows it. Uses none of our logic."""
 
     def __init__(self, folder):
         import transformers
@@ -37,6 +52,8 @@ class PlainLoop:
 
     def encode(self, parts, system=None):
         content = [{"type": "text", "text": p} if isinstance(p, str) else {"type": "image", "image": p} for p in parts]
+        if system is None and self.network.config.model_type == "internvl":
+            system = INTERNVL_SYSTEM_PROMPT
         messages = [{"role": "system", "content": [{"type": "text", "text": system}]}] if system else []
         return self.processor.apply_chat_template(
             [*messages, {"role": "user", "content": content}],
@@ -46,9 +63,11 @@ class PlainLoop:
             return_tensors="pt",
         )
 
-    def answer(self, inputs, max_new_tokens):
+    def answer(self, inputs, max_new_tokens, **decoding):
         """The text, how it ended, and the numbers of tokens in and out."""
-        output = self.network.generate(**inputs, do_sample=False, min_new_tokens=1, max_new_tokens=max_new_tokens)
+        output = self.network.generate(
+            **inputs, do_sample=False, min_new_tokens=1, max_new_tokens=max_new_tokens, **decoding
+        )
         prompt_tokens = inputs["input_ids"].shape[1]
         new = output[0, 1 if self.network.config.is_encoder_decoder else prompt_tokens :].tolist()
         finish = "stop" if new[-1] == self.processor.tokenizer.eos_token_id else "length"

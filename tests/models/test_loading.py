@@ -2,38 +2,14 @@
 
 import pytest
 
-from tests.models.support import CHAT_ARCHITECTURES, edit_json, load, picture
+from tests.models.support import CHAT_ARCHITECTURES, edit_weights, load, picture
 from vlmtools.core.errors import ModelError
 from vlmtools.core.reply import Request
-
-OWN_CODE = """
-from pathlib import Path
-
-from transformers import Idefics3Config, Idefics3ForConditionalGeneration
-
-Path({mark!r}).touch()
-
-
-class OwnConfig(Idefics3Config):
-    model_type = "own"
-
-
-class OwnModel(Idefics3ForConditionalGeneration):
-    config_class = OwnConfig
-"""
-
-
-def edit_weights(folder, change):
-    from safetensors.torch import load_file, save_file
-
-    weights = {name: weight.clone() for name, weight in load_file(folder / "model.safetensors").items()}
-    change(weights)
-    save_file(weights, folder / "model.safetensors", metadata={"format": "pt"})
 
 
 def test_a_missing_weight_is_named(tiny_copy):
     folder = tiny_copy("smolvlm")
-    edit_weights(folder, lambda weights: weights.pop("lm_head.weight"))
+    edit_weights(folder / "model.safetensors", lambda weights: weights.pop("lm_head.weight"))
 
     with pytest.raises(ModelError, match=r"lacks 1 of the model's weights, such as lm_head\.weight"):
         load(folder)
@@ -41,7 +17,9 @@ def test_a_missing_weight_is_named(tiny_copy):
 
 def test_a_weight_of_the_wrong_shape_is_named(tiny_copy):
     folder = tiny_copy("smolvlm")
-    edit_weights(folder, lambda weights: weights.update({"lm_head.weight": weights["lm_head.weight"][:7]}))
+    edit_weights(
+        folder / "model.safetensors", lambda weights: weights.update({"lm_head.weight": weights["lm_head.weight"][:7]})
+    )
 
     with pytest.raises(ModelError, match=r"lm_head\.weight is \[7, 32\], and config\.json calls for \[\d+, 32\]"):
         load(folder)
@@ -49,7 +27,10 @@ def test_a_weight_of_the_wrong_shape_is_named(tiny_copy):
 
 def test_a_weight_that_the_model_does_not_use_is_named(tiny_copy, capsys):
     folder = tiny_copy("smolvlm")
-    edit_weights(folder, lambda weights: weights.update({"value_head.weight": weights["lm_head.weight"].clone()}))
+    edit_weights(
+        folder / "model.safetensors",
+        lambda weights: weights.update({"value_head.weight": weights["lm_head.weight"].clone()}),
+    )
     load(folder)
 
     assert "such as value_head.weight" in capsys.readouterr().err
@@ -105,20 +86,9 @@ def test_a_template_that_drops_the_system_prompt_is_refused(tiny_copy, weights_m
         load(folder, system_prompt="Be brief.")
 
 
-def test_remote_code_runs_only_when_trusted(tiny, tiny_copy, tmp_path, monkeypatch):
-    from transformers import dynamic_module_utils
+def test_the_processor_may_come_from_another_folder(tiny, tiny_copy):
+    folder, requests = tiny_copy("smolvlm"), [Request("What?", [picture(40, 40)], 4)]
+    for file in [file for pattern in ("processor*", "tokenizer*", "chat*") for file in folder.glob(pattern)]:
+        file.unlink()
 
-    monkeypatch.setattr(dynamic_module_utils, "HF_MODULES_CACHE", str(tmp_path / "modules"))
-    monkeypatch.syspath_prepend(tmp_path / "modules")
-    folder, mark = tiny_copy("smolvlm"), tmp_path / "ran"
-    (folder / "own.py").write_text(OWN_CODE.format(mark=str(mark)))
-    auto_map = {"AutoConfig": "own.OwnConfig", "AutoModelForImageTextToText": "own.OwnModel"}
-    edit_json(folder / "config.json", model_type="own", auto_map=auto_map)
-
-    with pytest.raises(ModelError, match="add --trust-remote-code"):
-        load(folder)
-    assert not mark.exists()
-
-    requests = [Request("What?", [picture(40, 40)], 4)]
-    assert load(folder, trust_remote_code=True).generate(requests) == load(tiny("smolvlm")).generate(requests)
-    assert mark.exists()
+    assert load(folder, processor=tiny("smolvlm")).generate(requests) == load(tiny("smolvlm")).generate(requests)

@@ -117,6 +117,24 @@ def test_the_system_prompt_arrives(tiny, architecture):
 
 
 @pytest.mark.parametrize(
+    ("old", "new", "settings"),
+    [
+        ("", "", {"system_prompt": ""}),
+        ("{% for message", "system: Its own.{% for message", {}),
+        ("in messages", "in messages[-1:]", {}),
+    ],
+    ids=["switched off", "the template has its own", "the template has no room"],
+)
+def test_internvl_gets_its_published_system_prompt_only_by_default(tiny_copy, old, new, settings):
+    folder = tiny_copy("internvl")
+    template = folder / "chat_template.jinja"
+    template.write_text(template.read_text().replace(old, new))
+    plain, (reply,) = PlainLoop(folder), load(folder, **settings).generate([to_request(CONVERSATIONS[0])])
+
+    assert facts(reply) == plain.answer(plain.encode(CONVERSATIONS[0], system=""), TOKENS)
+
+
+@pytest.mark.parametrize(
     ("architecture", "tokens"),
     [
         ("smolvlm", "<image><fake_token_around_image><global-img>"),

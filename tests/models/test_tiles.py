@@ -85,8 +85,9 @@ def test_smolvlm_keeps_to_the_cap_where_a_side_is_rounded(longest_edge):
 
 
 @pytest.mark.parametrize("name", ["Mllama", "Qwen2VL", "Siglip"])
-def test_max_num_warns_where_it_has_no_effect(capsys, name):
-    options = ImageOptions(image_processor(name), Settings(max_num=2))
+@pytest.mark.parametrize(("flag", "setting"), [("--max-num", {"max_num": 2}), ("--no-dynamic", {"dynamic": False})])
+def test_a_tile_flag_warns_where_it_has_no_effect(capsys, name, flag, setting):
+    options = ImageOptions(image_processor(name), Settings(**setting))
 
     assert options.for_images([(900, 900)], 2) == {}
-    assert f"--max-num has no effect on {name}ImageProcessor" in capsys.readouterr().err
+    assert f"{flag} has no effect on {name}ImageProcessor" in capsys.readouterr().err

@@ -46,7 +46,7 @@ class Encoder(Protocol):
 
 
 class ProcessorEncoder:
-    def __init__(self, processor: Any, settings: Settings) -> None:
+    def __init__(self, processor: Any, settings: Settings, default_system_prompt: str = "") -> None:
         """Fails here, once, if the processor or a setting would fail on every sample."""
         self._processor = processor
         self.tokenizer = processor.tokenizer
@@ -56,6 +56,8 @@ class ProcessorEncoder:
         self._template = template["default"] if isinstance(template, dict) else template
         self._placeholders = _placeholders(processor)
         self._system_prompt = defuse(settings.system_prompt or "", self._placeholders)
+        if default_system_prompt and settings.system_prompt is None:
+            self._offer_system_prompt(default_system_prompt)
         self._measure = lru_cache(maxsize=4096)(self._measure_blank)
         self._processor_with = lru_cache(maxsize=64)(self._configure)
         self._template_ends_image_line = self._probe_template()
@@ -151,6 +153,13 @@ class ProcessorEncoder:
         messages = [{"role": role, "content": list(map(_content, content))} for role, content in turns]
         return str(self._processor.apply_chat_template(messages, self._template, add_generation_prompt=True))
 
+    def _offer_system_prompt(self, text: str) -> None:
+        """Use it, unless the template writes a system turn of its own or has no room for one."""
+        if self._template and "system" not in self._render_parts(["?"]):
+            self._system_prompt = text
+            if text not in self._render_parts(["?"]):
+                self._system_prompt = ""
+
     def _probe_template(self) -> bool:
         """Whether the template puts a line break after each image. It fails here, once, if it cannot be used."""
         marker = "PROBE"
@@ -175,7 +184,7 @@ class ProcessorEncoder:
                 "this checkpoint's chat template has no place for images."
                 if self._template
                 else "this checkpoint has no chat template, and its processor needs one to place images.",
-                "Copy chat_template.jinja, or chat_template.json, from its base model.",
+                "Name a checkpoint that has one, such as its base model, with --processor.",
             )
 
 

@@ -35,8 +35,10 @@ class ImageOptions:
         self._check_counts()
         if settings.min_pixels or settings.max_pixels:
             self._fixed |= self._pixel_options(settings.min_pixels, settings.max_pixels)
-        if settings.max_num and self._tile_options(1, [(1, 1)]) is None:
-            say(f"warning: --max-num has no effect on {self._name}. See --max-pixels and --processor-arg.")
+        tile_flags = {"--max-num": settings.max_num, "--no-dynamic": settings.dynamic is False}
+        for flag, is_given in tile_flags.items():
+            if is_given and self._tile_options(1, [(1, 1)]) is None:
+                say(f"warning: {flag} has no effect on {self._name}. See --max-pixels and --processor-arg.")
 
     def for_images(self, sizes: Sequence[Size], max_tiles: int | None) -> dict[str, Any]:
         """The processor's options for one sample."""

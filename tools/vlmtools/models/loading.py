@@ -1,16 +1,24 @@
 """Load a checkpoint's network and encoder, and refuse one that could not give true replies."""
 
+import weakref
 from collections.abc import Mapping
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import transformers
+from transformers.dynamic_module_utils import get_class_from_dynamic_module
+from transformers.models.auto.auto_factory import add_generation_mixin_to_remote_model
 
 from vlmtools.core.errors import ModelError, VlmError, one_line
 from vlmtools.core.progress import say
 from vlmtools.core.settings import Settings
+from vlmtools.models.chat import INTERNVL_SYSTEM_PROMPT
 from vlmtools.models.checkpoint import Checkpoint
 from vlmtools.models.encoder import Encoder, ProcessorEncoder
 
+# The names under which remote code offers a model, from the most fitting to the least.
+AUTO_CLASSES = ("AutoModelForImageTextToText", "AutoModelForVision2Seq", "AutoModelForCausalLM", "AutoModel")
 COPY_PROCESSOR = (
     "Name a checkpoint that has the processor and tokenizer files, such as its base model, with --processor."
 )
@@ -33,35 +41,69 @@ def load_network(checkpoint: Checkpoint, settings: Settings, placement: Mapping[
 
 def _load_pretrained(checkpoint: Checkpoint, settings: Settings, placement: Mapping[str, Any]) -> tuple[Any, Encoder]:
     source = {"trust_remote_code": settings.trust_remote_code, "local_files_only": True}
-    _check_architecture(checkpoint, source)
+    loader = _choose_loader(checkpoint, source)
     # The processor comes first, so that a wrong setting is refused before any weights load.
-    encoder = ProcessorEncoder(_load_processor(checkpoint, source), settings)
-    loaded: Any = transformers.AutoModelForImageTextToText.from_pretrained(
-        checkpoint.folder,
+    default_system_prompt = INTERNVL_SYSTEM_PROMPT if checkpoint.architecture == "internvl" else ""
+    encoder = ProcessorEncoder(_load_processor(checkpoint, source), settings, default_system_prompt)
+    view = _without_adapter(checkpoint)
+    network, loading = loader.from_pretrained(
+        view.name if view else checkpoint.folder,
         output_loading_info=True,
         # Its own error for these names no weight. `_check_weights` refuses them.
         ignore_mismatched_sizes=True,
         **placement,
         **source,
     )
-    network, loading = loaded
+    if view:
+        # Layers that are offloaded to disk go on reading through the links.
+        weakref.finalize(network, view.cleanup)
+    if not hasattr(network, "generate"):
+        raise ModelError(
+            f"{type(network).__name__}, the model of {checkpoint.folder}, has no generate().",
+            "Wrap it in a model of your own, with --plugin.",
+        )
     _check_weights(checkpoint, loading)
     return network, encoder
 
 
-def _check_architecture(checkpoint: Checkpoint, source: dict[str, Any]) -> None:
-    if "auto_map" not in checkpoint.config and checkpoint.architecture not in transformers.CONFIG_MAPPING:
+def _without_adapter(checkpoint: Checkpoint) -> TemporaryDirectory[str] | None:
+    """Links to a base's own files, if an adapter lies among them.
+
+    transformers would load that adapter by itself, and then report nothing on the base's weights.
+    """
+    if not checkpoint.adapter or not (checkpoint.folder / "adapter_config.json").is_file():
+        return None
+    view = TemporaryDirectory(prefix="vlmdock-base-")
+    for file in checkpoint.folder.iterdir():
+        if file.name != "adapter_config.json":
+            Path(view.name, file.name).symlink_to(file.absolute())
+    return view
+
+
+def _choose_loader(checkpoint: Checkpoint, source: dict[str, Any]) -> Any:
+    """The class whose `from_pretrained` gives the whole model."""
+    own_classes = checkpoint.config.get("auto_map", {})
+    if not own_classes and checkpoint.architecture not in transformers.CONFIG_MAPPING:
         raise ModelError(
             f'transformers {transformers.__version__} does not know the architecture "{checkpoint.architecture}".',
             f"Check model_type in {checkpoint.folder / 'config.json'}, or use a newer transformers.",
         )
     config = transformers.AutoConfig.from_pretrained(checkpoint.folder, **source)
-    has_own_class = "AutoModelForImageTextToText" in checkpoint.config.get("auto_map", {})
-    if type(config) not in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING and not has_own_class:
+    if type(config) in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:
+        return transformers.AutoModelForImageTextToText
+    auto_class = next((name for name in AUTO_CLASSES if name in own_classes), None)
+    if auto_class is None:
         raise ModelError(
             f"{checkpoint.folder} ({checkpoint.architecture}) is not an image-text-to-text model.",
             "Give a vision-language checkpoint that transformers' AutoModelForImageTextToText can load.",
         )
+    if not source["trust_remote_code"]:
+        raise _needs_trust(checkpoint.folder)
+    if hasattr(transformers, auto_class):
+        return getattr(transformers, auto_class)
+    # transformers 5 has no AutoModelForVision2Seq, which older checkpoints name.
+    own_class = get_class_from_dynamic_module(own_classes[auto_class], checkpoint.folder, local_files_only=True)
+    return add_generation_mixin_to_remote_model(own_class)
 
 
 def _load_processor(checkpoint: Checkpoint, source: dict[str, Any]) -> Any:
@@ -69,7 +111,7 @@ def _load_processor(checkpoint: Checkpoint, source: dict[str, Any]) -> Any:
         processor = transformers.AutoProcessor.from_pretrained(checkpoint.processor, **source)
     except (OSError, ValueError, AttributeError) as failure:
         if "trust_remote_code" in str(failure):
-            raise
+            raise _needs_trust(checkpoint.processor) from failure
         problem = f"{checkpoint.processor} has no processor that can be loaded."
         raise ModelError(problem, one_line(failure), COPY_PROCESSOR) from failure
     if not hasattr(processor, "image_processor"):
@@ -99,11 +141,13 @@ def _check_weights(checkpoint: Checkpoint, loading: dict[str, Any]) -> None:
         )
 
 
+def _needs_trust(folder: Path) -> ModelError:
+    return ModelError(f"{folder} needs to run Python code of its own.", "If you trust it, add --trust-remote-code.")
+
+
 def _cannot_load(checkpoint: Checkpoint, failure: Exception) -> ModelError:
     if "trust_remote_code" in str(failure):
-        return ModelError(
-            f"{checkpoint.folder} needs to run Python code of its own.", "If you trust it, add --trust-remote-code."
-        )
+        return _needs_trust(checkpoint.folder)
     return ModelError(
         f"transformers {transformers.__version__} cannot load {checkpoint.folder} ({checkpoint.architecture}).",
         one_line(failure),

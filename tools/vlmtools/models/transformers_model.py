@@ -1,4 +1,4 @@
-"""Any image-text-to-text checkpoint that transformers can load."""
+"""Answer requests in batches, with a network that has transformers' `generate`."""
 
 import json
 from collections import defaultdict
@@ -10,22 +10,17 @@ import torch
 from vlmtools.core.reply import Reply, Request
 from vlmtools.core.settings import Settings
 from vlmtools.models.checkpoint import Checkpoint
+from vlmtools.models.decoding import Decoding
 from vlmtools.models.encoder import Encoder, trial_request, unusable_processor_args
 from vlmtools.models.loading import load_network
 from vlmtools.models.placement import check_placement, choose_placement, input_device
-
-# Many checkpoints ship settings for sampling. A score needs the same reply every time, and one per request.
-GREEDY = {
-    "do_sample": False,
-    "num_beams": 1,
-    "num_return_sequences": 1,
-    "return_dict_in_generate": False,
-    **dict.fromkeys(["temperature", "top_p", "top_k", "max_time", "stop_strings", "prompt_lookup_num_tokens"]),
-}
+from vlmtools.models.thinking import TAG_TOKENS, Allowance, TagReader
 
 
 class TransformersModel:
-    def __init__(self, network: Any, encoder: Encoder) -> None:
+    def __init__(self, network: Any, encoder: Encoder, decoding: Decoding | None = None) -> None:
+        self._decoding = decoding or Decoding()
+        self._tags = TagReader(encoder)
         self._network = network
         self._encoder = encoder
         stop = network.generation_config.eos_token_id
@@ -35,12 +30,19 @@ class TransformersModel:
 
     @classmethod
     def load(cls, checkpoint: Checkpoint, settings: Settings, *, dtype: str, on_gpu: bool) -> "TransformersModel":
+        decoding = Decoding(settings.num_beams, settings.temperature, settings.thinking_budget)
         placement = choose_placement(settings, checkpoint.config, dtype=dtype, on_gpu=on_gpu)
         network, encoder = load_network(checkpoint, settings, placement)
         check_placement(network, settings, on_gpu=on_gpu)
-        model = cls(network.eval(), encoder)
+        model = cls(network.eval(), encoder, decoding)
+        # A trial needs only one token, so it neither thinks nor searches.
+        trial = cls(network, encoder, Decoding(thinking_budget=0))
+        if checkpoint.adapter:
+            from vlmtools.models.adapters import apply_adapter
+
+            apply_adapter(network, checkpoint.adapter, checkpoint.folder, lambda: trial.generate([trial_request(1)]))
         if settings.processor_arg:
-            model._check_processor_args(settings)
+            trial._check_processor_args(settings)
         return model
 
     def _check_processor_args(self, settings: Settings) -> None:
@@ -69,26 +71,32 @@ class TransformersModel:
             # LLaVA's models work out each image's grid again, from their own copy of the list.
             self._network.config.image_grid_pinpoints = options.get("image_grid_pinpoints", self._grids)
         inputs = self._encoder.encode(requests, options).to(input_device(self._network), dtype=self._network.dtype)
-        ids, mask = inputs["input_ids"], inputs["attention_mask"]
-        output = self._network.generate(
-            **inputs,
-            **GREEDY,
-            max_new_tokens=requests[0].max_new_tokens,
-            min_new_tokens=1,
+        allowances = [
+            Allowance(self._tags, request.max_new_tokens, self._decoding.thinking_budget, self._tags.ends_open(prompt))
+            for request, prompt in zip(requests, inputs["input_ids"][:, -TAG_TOKENS:].tolist(), strict=True)
+        ]
+        tokens = self._decoding.generate(
+            self._network,
+            inputs,
+            [request.seed for request in requests],
+            allowances,
             eos_token_id=self._stop_ids or None,
             pad_token_id=self._encoder.tokenizer.pad_token_id,
-            use_cache=True,
         )
-        start = 1 if self._network.config.is_encoder_decoder else ids.shape[1]
-        rows = zip(requests, output[:, start:].tolist(), mask.sum(dim=1).tolist(), strict=True)
+        rows = zip(requests, allowances, tokens, inputs["attention_mask"].sum(dim=1).tolist(), strict=True)
         return [self._to_reply(*row) for row in rows]
 
-    def _to_reply(self, request: Request, tokens: list[int], prompt_tokens: int) -> Reply:
+    def _to_reply(self, request: Request, allowance: Allowance, tokens: list[int], prompt_tokens: int) -> Reply:
         end = next((index for index, token in enumerate(tokens) if token in self._stop_ids), None)
+        said = tokens[:end]
+        thinks = allowance.thinks(said)
+        # Thinking that a stop token breaks off has no answer either.
+        unfinished = end is None or (thinks and not self._tags.closes(said))
         return Reply(
-            text=self._encoder.decode(tokens[:end]),
-            finish="length" if end is None else "stop",
+            text=allowance.text(said),
+            finish="length" if unfinished else "stop",
             seen=self._encoder.seen(request),
             prompt_tokens=prompt_tokens,
             new_tokens=len(tokens) if end is None else end + 1,
+            thinks=thinks,
         )

@@ -1,0 +1,47 @@
+"""How each architecture is asked for a box, and how it writes one. Imports no torch."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class BoxConvention:
+    # A range that spans the whole image, or pixels of the image as the model saw it (`Reply.seen`).
+    scale: Literal["0-1000", "0-1024", "resized-pixels"]
+    # Of the top left corner, then the bottom right.
+    order: Literal["xyxy", "yxyx"]
+    # `{phrase}` stands for what is to be found.
+    prompt: str
+
+
+INTERNVL = BoxConvention(
+    scale="0-1000",
+    order="xyxy",
+    prompt="Please provide the bounding box coordinate of the region this sentence describes: <ref>{phrase}</ref>",
+)
+QWEN3_VL = BoxConvention(
+    scale="0-1000",
+    order="xyxy",
+    prompt='Locate every object that matches the description "{phrase}" in the image. '
+    "Report bbox coordinates in JSON format.",
+)
+# LLaVA-OneVision and Gemma 3 are left out: we know of no statement of a convention by their authors.
+CONVENTIONS = {
+    "internvl": INTERNVL,
+    "internvl_chat": INTERNVL,
+    "qwen2_vl": BoxConvention(
+        scale="0-1000", order="xyxy", prompt="Find <|object_ref_start|>{phrase}<|object_ref_end|>"
+    ),
+    "qwen2_5_vl": BoxConvention(
+        scale="resized-pixels", order="xyxy", prompt="Locate {phrase}, output its bbox coordinates using JSON format."
+    ),
+    "qwen3_vl": QWEN3_VL,
+    "qwen3_vl_moe": QWEN3_VL,
+    # Each number is one token, from <loc0000> to <loc1023>.
+    "paligemma": BoxConvention(scale="0-1024", order="yxyx", prompt="detect {phrase}"),
+}
+
+
+def box_convention(model_type: str) -> BoxConvention | None:
+    """None where it is not known. A wrong guess would score near zero and look like a weak model."""
+    return CONVENTIONS.get(model_type)

@@ -1,0 +1,103 @@
+"""How a network picks its tokens, and when each row of a batch stops."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from transformers import LogitsProcessorList, StoppingCriteriaList
+
+from vlmtools.core.errors import ModelError, UsageError
+from vlmtools.core.settings import Settings
+from vlmtools.models.thinking import Allowance
+
+# Many checkpoints ship settings for sampling. A score needs the same reply every time, and one per request.
+OVERRIDES = {
+    "do_sample": False,
+    "num_return_sequences": 1,
+    "return_dict_in_generate": False,
+    "min_new_tokens": 1,
+    "use_cache": True,
+    **dict.fromkeys(["temperature", "top_p", "top_k", "max_time", "stop_strings", "prompt_lookup_num_tokens"]),
+    # These act on the greatest length, which includes a thinking budget that most replies never touch.
+    "cache_implementation": None,
+    "forced_eos_token_id": None,
+    "early_stopping": False,
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Decoding:
+    num_beams: int = Settings.num_beams
+    temperature: float = Settings.temperature
+    thinking_budget: int = Settings.thinking_budget
+
+    def __post_init__(self) -> None:
+        if self.num_beams > 1 and self.temperature > 0:
+            raise UsageError(
+                "--num-beams searches for the likeliest reply, and --temperature draws one at random.", "Give only one."
+            )
+
+    def generate(
+        self, network: Any, inputs: Any, seeds: Sequence[int], allowances: Sequence[Allowance], **token_ids: Any
+    ) -> list[list[int]]:
+        """Each row's new tokens, within its allowance. Padding may follow a stop token."""
+        sampler = SeededSampler(self.temperature, seeds)
+        output = network.generate(
+            **inputs,
+            **OVERRIDES,
+            **token_ids,
+            num_beams=self.num_beams,
+            max_new_tokens=max(each.thinking_tokens + each.answer_tokens for each in allowances),
+            logits_processor=LogitsProcessorList([sampler] if self.temperature else []),
+            stopping_criteria=StoppingCriteriaList([AllowanceSpent(allowances)] if self.thinking_budget else []),
+        )
+        if self.temperature and not sampler.was_used:
+            raise ModelError(f"{type(network).__name__} has its own way to pick tokens.", "Leave out --temperature.")
+        rows = _without_prompt(network, inputs["input_ids"], output).tolist()
+        return [row[: allowance.total(row)] for row, allowance in zip(rows, allowances, strict=True)]
+
+
+class SeededSampler:
+    """Makes the greedy choice a draw from the softmax, by adding Gumbel noise.
+
+    transformers' own sampling has one generator for the whole batch, so a reply would depend on its neighbours.
+    """
+
+    def __init__(self, temperature: float, seeds: Sequence[int]) -> None:
+        self._temperature = temperature
+        self._seeds = seeds
+        self._generators: list[torch.Generator] = []
+
+    @property
+    def was_used(self) -> bool:
+        return bool(self._generators)
+
+    def __call__(self, input_ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
+        if not self._generators:
+            self._generators = [torch.Generator(scores.device).manual_seed(seed % 2**64) for seed in self._seeds]
+        rows = zip(scores, self._generators, strict=True)
+        waits = torch.stack([torch.empty_like(row).exponential_(generator=generator) for row, generator in rows])
+        return scores - self._temperature * waits.clamp_min(torch.finfo(waits.dtype).tiny).log()
+
+
+class AllowanceSpent:
+    def __init__(self, allowances: Sequence[Allowance]) -> None:
+        self._allowances = allowances
+        self._new_tokens = 0
+
+    def __call__(self, input_ids: torch.Tensor, scores: Any, **unused: Any) -> torch.Tensor:
+        self._new_tokens += 1
+        rows = input_ids[:, -self._new_tokens :].tolist()
+        # A beam search asks about several candidates for each request.
+        candidates = len(rows) // len(self._allowances)
+        spent = [self._allowances[index // candidates].runs_out(row) for index, row in enumerate(rows)]
+        return torch.tensor(spent, device=input_ids.device)
+
+
+def _without_prompt(network: Any, prompts: torch.Tensor, output: torch.Tensor) -> torch.Tensor:
+    if network.config.is_encoder_decoder:
+        return output[:, 1:]
+    # Remote code that hands embeddings to its language model gets only the new tokens back.
+    start = prompts.shape[1]
+    return output[:, start:] if torch.equal(output[:, :start], prompts.to(output.device)) else output

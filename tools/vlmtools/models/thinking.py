@@ -1,0 +1,72 @@
+"""Tell a reply's thinking from its answer, and give each its own number of tokens."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+from vlmtools.core.reply import THINKING_CLOSES, THINKING_OPENS
+from vlmtools.models.encoder import Encoder
+
+# Enough for a tag at one token per character, with some white space around it.
+TAG_TOKENS = 16
+
+
+class TagReader:
+    """Finds the tags in tokens. A tokenizer may spell one in several, or call it special and drop it."""
+
+    def __init__(self, encoder: Encoder) -> None:
+        self._encoder = encoder
+        added = encoder.tokenizer.get_added_vocab()
+        tags = (tag for tag in (THINKING_OPENS, THINKING_CLOSES) if tag in added)
+        self._dropped_tags = {added[tag]: tag for tag in tags if not encoder.decode([added[tag]])}
+
+    def text(self, tokens: Sequence[int]) -> str:
+        runs = groupby(tokens, self._dropped_tags.get)
+        return "".join(tag or self._encoder.decode(list(run)) for tag, run in runs)
+
+    def ends_open(self, prompt_end: Sequence[int]) -> bool:
+        # Special tokens count here: a question may end in the tag, and then the template's own tokens follow it.
+        tail = self._encoder.tokenizer.decode(prompt_end, skip_special_tokens=False)
+        return str(tail).rstrip().endswith(THINKING_OPENS)
+
+    def closes(self, tokens: Sequence[int]) -> bool:
+        return THINKING_CLOSES in self.text(tokens)
+
+
+@dataclass(frozen=True, slots=True)
+class Allowance:
+    """The tokens that one reply may have. It keeps no state, so that it holds for any beam of a search."""
+
+    tags: TagReader
+    answer_tokens: int
+    # Both tags count towards these.
+    thinking_tokens: int
+    opened_by_prompt: bool
+
+    def thinks(self, tokens: Sequence[int]) -> bool:
+        return self.opened_by_prompt or self.tags.text(tokens[:TAG_TOKENS]).startswith(THINKING_OPENS)
+
+    def text(self, tokens: Sequence[int]) -> str:
+        text = self.tags.text(tokens)
+        return THINKING_OPENS + text.removeprefix(THINKING_OPENS) if self.opened_by_prompt else text
+
+    def total(self, tokens: Sequence[int]) -> int:
+        """How many tokens a reply that starts with these may have in all."""
+        if not self.thinking_tokens or not self.thinks(tokens):
+            return self.answer_tokens
+        lengths = range(self.thinking_tokens + 1)
+        closed_at = bisect_left(lengths, True, key=lambda length: self.tags.closes(tokens[:length]))
+        return closed_at + self.answer_tokens if closed_at in lengths else self.thinking_tokens
+
+    def runs_out(self, tokens: Sequence[int]) -> bool:
+        """Whether the reply must end here. Asked after every token, so it seldom reads more than a few."""
+        length = len(tokens)
+        if self.thinks(tokens):
+            answer_start = max(length - self.answer_tokens, 0)
+            if self.tags.closes(tokens[max(answer_start - TAG_TOKENS, 0) : answer_start]):
+                return True
+            return length == max(self.thinking_tokens, TAG_TOKENS) and length >= self.total(tokens)
+        # A short limit may fall inside the opening tag. If none follows, `total` takes the extra tokens off again.
+        may_yet_think = length < TAG_TOKENS and THINKING_OPENS.startswith(self.tags.text(tokens))
+        return length >= self.answer_tokens and not may_yet_think
