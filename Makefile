@@ -37,7 +37,7 @@ doctor: install ## Check the engine, the NVIDIA runtime, the driver and the disk
 	@$(BIN)/vlmdock doctor
 
 test: install ## Run the tests, which need no GPU, Docker or network
-	$(BIN)/pytest --ignore tests/containers
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --ignore tests/containers
 
 test-containers: install ## Run the tests that need a Docker engine
 	$(BIN)/pytest tests/containers

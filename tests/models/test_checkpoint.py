@@ -1,6 +1,7 @@
 import json
 
 import pytest
+from huggingface_hub.errors import IncompleteSnapshotError
 
 from tests.support.checkpoints import write_checkpoint
 from vlmtools.core.errors import UsageError
@@ -56,7 +57,20 @@ def test_a_hub_id_is_found_in_the_cache_without_a_network(tmp_path, monkeypatch)
     snapshot = write_checkpoint(tmp_path / "models--owner--model/snapshots" / REVISION)
     (tmp_path / "models--owner--model/refs").mkdir()
     (tmp_path / "models--owner--model/refs/main").write_text(REVISION)
+    (snapshot / "tokenizer_config.json").write_text("{}")
     assert locate("owner/model") == snapshot
+
+
+def test_a_cached_copy_without_files_that_transformers_skips_works_offline(tmp_path, monkeypatch, capsys):
+    def incomplete(*arguments, **options):
+        raise IncompleteSnapshotError("lacks vocab.json", str(tmp_path))
+
+    monkeypatch.setattr("huggingface_hub.snapshot_download", incomplete)
+    with pytest.raises(UsageError, match="lacks vocab"):
+        locate("owner/model")
+    (write_checkpoint(tmp_path) / "tokenizer_config.json").write_text("{}")
+    assert locate("owner/model") == tmp_path
+    assert "lacks some of its files" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

@@ -52,6 +52,12 @@ def test_gpus_that_are_not_there_are_refused(asked, visible, message):
         choose_gpus(asked, environment(visible))
 
 
+def test_a_broken_driver_is_not_passed_over_in_silence(tmp_path, capsys):
+    (tmp_path / "bin/nvidia-smi").write_text("#!/bin/sh\necho 'Driver/library version mismatch'; exit 18")
+    assert choose_gpus(None, {}) == ()
+    assert "version mismatch" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize(
     ("driver", "capability", "line", "state", "advice"),
     [

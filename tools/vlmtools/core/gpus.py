@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from vlmtools.core.errors import VlmError
+from vlmtools.core.progress import say
 
 QUERY = "index,uuid,name,driver_version,compute_cap"
 
@@ -37,6 +38,7 @@ def installed_gpus() -> list[Gpu]:
     except subprocess.TimeoutExpired as failure:
         raise VlmError("nvidia-smi does not answer.", "Check the driver, or run on the CPU with --gpus 0.") from failure
     if listing.returncode != 0:
+        say(f"warning: no GPU is used, since nvidia-smi fails: {' '.join((listing.stdout + listing.stderr).split())}")
         return []
     rows = csv.reader(listing.stdout.splitlines(), skipinitialspace=True)
     return [Gpu(*row) for row in rows if len(row) == len(QUERY.split(","))]

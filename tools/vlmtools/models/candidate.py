@@ -61,6 +61,7 @@ def _from_files(folder: Path, settings: Settings) -> Candidate:
     dtype = choose_dtype(settings.dtype, checkpoint.config, list(gpus.values()))
     content, guard = _hash_files({_role(checkpoint, file): file for file in checkpoint.files}, folder, settings)
     origin = hub_origin(folder) or (None, None)
+    _version_of("torch")  # needed, but no part of the key
     libraries = ["transformers", *["peft"] * bool(checkpoint.adapter)]
     libraries += ["bitsandbytes"] * (settings.load_in_8bit or settings.load_in_4bit)
 

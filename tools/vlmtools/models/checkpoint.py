@@ -138,9 +138,12 @@ def _has_weights(folder: Path) -> bool:
 
 
 def _download(repository: str) -> Path:
+    def is_whole(copy: Path) -> bool:
+        return _has_weights(copy) and (_has_tokenizer(copy) or (copy / ADAPTER_CONFIG).is_file())
+
     # Many repositories hold the same weights as pickles too, so those are a last resort.
-    folder = _fetch(repository, ["*.safetensors"], _has_weights)
-    return folder if _has_weights(folder) else _fetch(repository, ["*_model*.bin"], _has_weights)
+    folder = _fetch(repository, ["*.safetensors"], is_whole)
+    return folder if _has_weights(folder) else _fetch(repository, ["*_model*.bin"], is_whole)
 
 
 def _fetch(repository: str, weights: list[str], is_usable: Callable[[Path], bool]) -> Path:

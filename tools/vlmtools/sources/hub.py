@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
@@ -24,7 +23,7 @@ def snapshot(
 ) -> Path:
     """The folder of a copy. A usable one in the cache is taken without asking the Hub, so no network is needed."""
     from huggingface_hub import snapshot_download
-    from huggingface_hub.errors import LocalEntryNotFoundError
+    from huggingface_hub.errors import IncompleteSnapshotError, LocalEntryNotFoundError
 
     def copy(*, cached: bool) -> Path:
         folder = snapshot_download(
@@ -32,15 +31,21 @@ def snapshot(
         )
         return Path(folder).resolve()
 
+    partial = None
     try:
-        # Other programs may have cached only some of the files.
-        with suppress(LocalEntryNotFoundError):
+        # Other programs cache only the files that they need.
+        try:
             if is_usable(folder := copy(cached=True)):
                 say(f"{repository}: using the cached revision {folder.name[:8]}")
                 return folder
-        say(f"{repository}: downloading from the Hugging Face Hub")
+        except LocalEntryNotFoundError as lacking:
+            partial = Path(lacking.snapshot_path).resolve() if isinstance(lacking, IncompleteSnapshotError) else None
+        say(f"{repository}: asking the Hugging Face Hub for it")
         return copy(cached=False)
     except Exception as failure:  # the client raises its own errors, its HTTP library's and the system's
+        if partial and is_usable(partial):
+            say(f"warning: the Hub does not answer. Using the cached {repository}, which lacks some of its files.")
+            return partial
         raise HubError(one_line(failure)) from failure
 
 
