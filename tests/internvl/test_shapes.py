@@ -96,10 +96,11 @@ def test_internlm2_with_biases_and_stretched_positions_computes_what_llama_does(
     torch.testing.assert_close(network(input_ids=IDS).logits, llama(IDS).logits)
 
 
-def test_a_long_prompt_does_not_stretch_the_positions_of_a_short_one(tmp_path):
+@pytest.mark.parametrize("repeats", [1, 20], ids=["within the trained length", "beyond it"])
+def test_a_long_prompt_does_not_stretch_the_positions_of_a_shorter_one(tmp_path, repeats):
     scaling = {"max_position_embeddings": 200, "rope_scaling": {"type": "dynamic", "factor": 50.0}}
     model = TransformersModel(*load(derive("qwen2", tmp_path / "ckpt", llm=scaling)))
-    short, long = Request("What is the sum?", [], 10), Request("What is the sum? " * 80, [], 10)
+    short, long = Request("What is the sum? " * repeats, [], 10), Request("What is the sum? " * 80, [], 10)
 
     alone = model.generate([short])[0]
 

@@ -19,6 +19,7 @@ from vlmtools.models.internvl.lora import MergedWeights
 from vlmtools.models.internvl.tokenizer import COPY_TOKENIZER, InternVLTokenizer
 from vlmtools.models.internvl.weight_files import WeightFiles
 from vlmtools.models.internvl.weight_map import Recipe, recipe_for
+from vlmtools.models.weights import weight_files
 
 OUTPUT_HEAD = "lm_head.weight"
 # Old releases saved this table, which follows from the config.
@@ -44,7 +45,7 @@ def load_internvl(
     config = read_config(checkpoint)
     encoder = InternVLEncoder(InternVLTokenizer(checkpoint.processor), config, settings)
     _check_vocabulary(checkpoint, config, encoder)
-    weights = MergedWeights(WeightFiles(_weight_paths(checkpoint)), config.lora_ranks, checkpoint.folder)
+    weights = MergedWeights(WeightFiles(weight_files(checkpoint.folder)), config.lora_ranks, checkpoint.folder)
     recipes = _recipes(config)
     # InternVL trains a stored head apart from the embeddings, even where the config calls them tied.
     is_tied = config.may_tie_embeddings and recipes[OUTPUT_HEAD].sources.keys().isdisjoint(weights.shapes)
@@ -65,13 +66,9 @@ def load_internvl(
         **placement,
     )
     _match_vision_tower(network, config)
+    if config.network.text_config.rope_parameters["rope_type"] == "dynamic":
+        network.model.language_model.rotary_emb.register_forward_pre_hook(_forget_stretch)
     return network.eval(), encoder
-
-
-def _weight_paths(checkpoint: Checkpoint) -> list[Path]:
-    """`files` also lists settings, and an adapter's weights."""
-    own = (file for file in checkpoint.files if file.parent == checkpoint.folder)
-    return [file for file in own if file.suffix in (".safetensors", ".bin") and not file.name.startswith("adapter_")]
 
 
 def _recipes(config: OriginalConfig) -> dict[str, Recipe]:
@@ -123,3 +120,8 @@ def _match_vision_tower(network: Any, config: OriginalConfig) -> None:
 def _transpose_tiles(_projector: Any, _inputs: Any, tokens: torch.Tensor) -> torch.Tensor:
     side = math.isqrt(tokens.shape[1])
     return tokens.reshape(len(tokens), side, side, -1).transpose(1, 2).flatten(1, 2)
+
+
+def _forget_stretch(rotary: Any, _inputs: Any) -> None:
+    """Dynamic scaling keeps the frequencies of the longest sequence so far, so one sample would change the next."""
+    rotary.inv_freq, rotary.max_seq_len_cached = rotary.original_inv_freq, rotary.original_max_seq_len

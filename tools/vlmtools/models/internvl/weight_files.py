@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 from threading import Lock
-from typing import Any
+from typing import Any, cast
 
 import torch
 from safetensors import safe_open
@@ -21,9 +21,10 @@ MALLOC_TRIM = getattr(ctypes.CDLL(None), "malloc_trim", None) if sys.platform ==
 
 class SafetensorsFile:
     def __init__(self, path: Path) -> None:
-        self._file: Any = safe_open(path, framework="pt", backend="pread")
-        names = self._file.keys()
-        self.shapes = {name: tuple(self._file.get_slice(name).get_shape()) for name in names}
+        file = cast(Any, safe_open(path, framework="pt", backend="pread"))
+        names = file.keys()
+        self.shapes = {name: tuple(file.get_slice(name).get_shape()) for name in names}
+        self._file = file
 
     def read(self, name: str) -> torch.Tensor:
         tensor: torch.Tensor = self._file.get_tensor(name)
