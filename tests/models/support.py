@@ -6,8 +6,8 @@ import numpy as np
 from PIL import Image
 
 from vlmtools.core.settings import Settings
-from vlmtools.models.chat import INTERNVL_SYSTEM_PROMPT
 from vlmtools.models.checkpoint import Checkpoint
+from vlmtools.models.internvl.templates import SYSTEM_SINCE_2_5
 
 CHAT_ARCHITECTURES = ["smolvlm", "internvl", "qwen2_5_vl", "qwen3_vl", "llava_onevision", "gemma3"]
 
@@ -53,7 +53,7 @@ class PlainLoop:
     def encode(self, parts, system=None):
         content = [{"type": "text", "text": p} if isinstance(p, str) else {"type": "image", "image": p} for p in parts]
         if system is None and self.network.config.model_type == "internvl":
-            system = INTERNVL_SYSTEM_PROMPT
+            system = SYSTEM_SINCE_2_5
         messages = [{"role": "system", "content": [{"type": "text", "text": system}]}] if system else []
         return self.processor.apply_chat_template(
             [*messages, {"role": "user", "content": content}],

@@ -84,6 +84,16 @@ def test_other_kinds_of_adapter_answer_as_they_did_in_training(tiny, tmp_path, t
     assert replies(tiny("smolvlm"), tmp_path, processor=tmp_path if "new_token" in training else None) == expected
 
 
+@pytest.mark.parametrize("training", [{}, {"trainable_token_indices": [5, 6]}], ids=["frozen", "trained"])
+def test_new_tokens_on_a_base_whose_head_is_tied(tiny_copy, tmp_path, training):
+    base, adapter = tiny_copy("qwen2_5_vl"), tmp_path / "adapter"
+    edit_json(base / "config.json", tie_word_embeddings=True)
+    edit_weights(base / "model.safetensors", drop("lm_head"))
+    expected = train(base, adapter, new_token=True, save_embeddings=True, **training)
+
+    assert replies(base, adapter, processor=adapter) == expected
+
+
 QWEN_BEFORE = [("model.model.language_model.", "model.model."), ("model.model.visual.", "model.visual.")]
 LLAVA_BEFORE = [
     ("model.model.language_model.", "model.language_model.model."),

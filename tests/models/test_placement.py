@@ -15,7 +15,7 @@ REQUESTS = [Request("What?", [picture(40, 40)], 3), Request("And what is this?",
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("architecture", CHAT_ARCHITECTURES)
 @pytest.mark.parametrize("setting", ["load_in_8bit", "load_in_4bit"])
-def test_the_language_model_is_quantised_and_nothing_else(tiny, architecture, setting):
+def test_the_language_model_is_quantised_and_nothing_else(tiny, caplog, architecture, setting):
     import torch
 
     model = load(tiny(architecture), **{setting: True})
@@ -26,6 +26,7 @@ def test_the_language_model_is_quantised_and_nothing_else(tiny, architecture, se
     assert quantised == linear & set(network.get_decoder().modules()) != linear
     assert {type(module).__name__ for module in quantised} == {"Linear8bitLt" if "8" in setting else "Linear4bit"}
     assert all(reply.text for reply in model.generate(REQUESTS))
+    assert "will be cast" not in caplog.text
 
 
 def test_two_kinds_of_quantisation_are_refused(tiny_copy, weights_must_not_load):

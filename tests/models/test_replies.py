@@ -26,6 +26,7 @@ CONVERSATIONS = [
     [TALL, WIDE, SMALL, "Count."],
 ]
 SAMPLING = {"do_sample": True, "temperature": 5.0, "top_k": 20, "top_p": 0.9}
+PENALTIES = {"repetition_penalty": 1.8, "no_repeat_ngram_size": 2}
 
 
 def to_request(parts, tokens=TOKENS):
@@ -39,14 +40,9 @@ def in_batches(model, requests, size):
 
 
 @every_architecture
-@pytest.mark.parametrize(
-    "generation",
-    [SAMPLING, {"repetition_penalty": 1.8, "no_repeat_ngram_size": 2}],
-    ids=["sampling", "penalties"],
-)
-def test_any_batch_size_gives_the_replies_of_a_plain_loop(tiny_copy, architecture, generation):
+def test_any_batch_size_gives_the_replies_of_a_plain_loop(tiny_copy, architecture):
     folder = tiny_copy(architecture)
-    edit_json(folder / "generation_config.json", **generation)
+    edit_json(folder / "generation_config.json", **SAMPLING, **PENALTIES)
     plain, model = PlainLoop(folder), load(folder)
     expected = [plain.answer(plain.encode(parts), TOKENS) for parts in CONVERSATIONS]
 

@@ -98,7 +98,7 @@ def _load_weights(network: Any, config: Any, weights: Weights, subject: str, bas
         result: Any = set_peft_model_state_dict(wrapped, weights, ADAPTER_NAME)
     except KeyError as failure:
         raise ModelError(f"{subject} lacks {failure.args[0]}, which its config says it saves.", CHECK_BASE) from failure
-    if unplaced := sorted(result.unexpected_keys):
+    if unplaced := sorted(set(result.unexpected_keys) - _tied_copies(weights)):
         raise ModelError(
             f"{len(unplaced)} weights of {subject} have no place in {base}, such as {unplaced[0]}.", CHECK_BASE
         )
@@ -107,6 +107,13 @@ def _load_weights(network: Any, config: Any, weights: Weights, subject: str, bas
     filled = {id(weight) for name, weight in state.items() if name not in missing}
     if empty := sorted(name for name in missing if ADAPTER_NAME in name.split(".") and id(state[name]) not in filled):
         raise ModelError(f"{subject} lacks {len(empty)} weights for its targets, such as {empty[0]}.", CHECK_BASE)
+
+
+def _tied_copies(weights: Weights) -> set[str]:
+    """A head that is tied to the embeddings shares their trained tokens. peft saves these twice and loads them once."""
+    keys = [key for key in weights if key.endswith(".trainable_tokens_delta")]
+    is_shared = len(keys) == 2 and torch.equal(weights[keys[0]], weights[keys[1]])
+    return {key for key in keys if is_shared and ".lm_head." in key}
 
 
 @torch.no_grad()

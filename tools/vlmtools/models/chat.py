@@ -6,10 +6,6 @@ from typing import Any
 from vlmtools.core.sample import IMAGE_MARK
 
 ZERO_WIDTH_SPACE = "\u200b"
-# InternVL 2.5 and later were trained and scored with this text, and the templates of their `-hf` forms leave it out.
-INTERNVL_SYSTEM_PROMPT = (
-    "你是书生·万象，英文名是InternVL，是由上海人工智能实验室、清华大学及多家合作单位联合开发的多模态大语言模型。"
-)
 
 
 def interleave(prompt: str, images: Sequence[Any], *, newline_after_image: bool = True) -> list[Any]:

@@ -13,9 +13,9 @@ from transformers.models.auto.auto_factory import add_generation_mixin_to_remote
 from vlmtools.core.errors import ModelError, VlmError, one_line
 from vlmtools.core.progress import say
 from vlmtools.core.settings import Settings
-from vlmtools.models.chat import INTERNVL_SYSTEM_PROMPT
 from vlmtools.models.checkpoint import Checkpoint
 from vlmtools.models.encoder import Encoder, ProcessorEncoder
+from vlmtools.models.internvl.templates import SYSTEM_SINCE_2_5
 
 # The names under which remote code offers a model, from the most fitting to the least.
 AUTO_CLASSES = ("AutoModelForImageTextToText", "AutoModelForVision2Seq", "AutoModelForCausalLM", "AutoModel")
@@ -42,8 +42,9 @@ def load_network(checkpoint: Checkpoint, settings: Settings, placement: Mapping[
 def _load_pretrained(checkpoint: Checkpoint, settings: Settings, placement: Mapping[str, Any]) -> tuple[Any, Encoder]:
     source = {"trust_remote_code": settings.trust_remote_code, "local_files_only": True}
     loader = _choose_loader(checkpoint, source)
+    # InternVL was trained and scored with this text, and the template of its `-hf` form may leave it out.
+    default_system_prompt = SYSTEM_SINCE_2_5 if checkpoint.architecture == "internvl" else ""
     # The processor comes first, so that a wrong setting is refused before any weights load.
-    default_system_prompt = INTERNVL_SYSTEM_PROMPT if checkpoint.architecture == "internvl" else ""
     encoder = ProcessorEncoder(_load_processor(checkpoint, source), settings, default_system_prompt)
     view = _without_adapter(checkpoint)
     network, loading = loader.from_pretrained(

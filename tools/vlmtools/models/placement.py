@@ -1,5 +1,6 @@
 """Where a network's weights go, and in what precision."""
 
+import logging
 from importlib.util import find_spec
 from typing import Any
 
@@ -75,6 +76,8 @@ def _quantisation(settings: Settings, config: dict[str, Any], dtype: str) -> Any
         raise UsageError(f"{flag}: this checkpoint is already quantised.", f"Leave out {flag}.")
     if find_spec("bitsandbytes") is None:
         raise UsageError(f"{flag} needs bitsandbytes, which is not installed.", "Run: pip install bitsandbytes")
+    # Unless the dtype is float16, every 8-bit layer would report its cast at every token.
+    logging.getLogger("bitsandbytes.autograd._functions").setLevel(logging.ERROR)
     return transformers.BitsAndBytesConfig(
         load_in_8bit=settings.load_in_8bit,
         load_in_4bit=settings.load_in_4bit,

@@ -34,6 +34,7 @@ class TransformersModel:
         placement = choose_placement(settings, checkpoint.config, dtype=dtype, on_gpu=on_gpu)
         network, encoder = load_network(checkpoint, settings, placement)
         check_placement(network, settings, on_gpu=on_gpu)
+        # Made before any trial, which may leave other image grids in the network's config.
         model = cls(network.eval(), encoder, decoding)
         # A trial needs only one token, so it neither thinks nor searches.
         trial = cls(network, encoder, Decoding(thinking_budget=0))
