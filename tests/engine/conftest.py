@@ -1,4 +1,5 @@
 import re
+import time
 
 import pytest
 
@@ -17,4 +18,5 @@ def model():
 @pytest.fixture
 def folder(tmp_path):
     write_chartqa(tmp_path / "data")
+    time.sleep(0.03)  # files younger than a tick of the clock are never cached, and real data is not that young
     return tmp_path

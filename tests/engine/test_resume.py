@@ -23,6 +23,16 @@ def test_a_finished_run_loads_no_model(model, folder):
     assert (again.loads, first[0][0].score, first[1]) == (0, 100, 0)
 
 
+def test_a_finished_run_on_untouched_files_reads_no_data_and_can_join_a_mean(model, folder, monkeypatch):
+    first = evaluate(model, SET, folder=folder)
+    with monkeypatch.context() as patch:
+        patch.setattr("vlmtools.engine.evaluation.prepare", lambda *arguments: pytest.fail("the data was read"))
+        assert evaluate(model, SET, folder=folder) == first
+    write_chartqa(folder / "data", count=2, half="augmented")
+    mean = evaluate(model, "vqa-chartqa-test", folder=folder)[0][-1]
+    assert (mean.scored, mean.score) == (12, 100)
+
+
 def test_sets_share_one_model_load_and_get_their_mean(folder):
     write_chartqa(folder / "data", count=4, half="augmented")
     model = ScriptedModel(lambda request: "0")

@@ -22,6 +22,9 @@ class Source(Protocol):
     def folders(self, located: Path) -> list[Path]:
         """The folders that loading reads, so that a container can be given them and their links."""
 
+    def data_files(self, located: Path) -> list[Path]:
+        """Every file that loading reads, images apart."""
+
 
 class Aggregate(Protocol):
     """Turns verdicts into figures by way of counts that add up, which makes resampling cheap."""

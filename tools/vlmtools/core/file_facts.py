@@ -49,19 +49,22 @@ class FileFacts:
     def learn(self, name: str, file: Path, find_out: Callable[[], Fact]) -> Fact:
         started_ns, before = time.time_ns(), stamp(file)
         fact = find_out()
-        # A write within the same tick of the file system's clock would leave the stamp as it is.
-        changed_ns = before[-1]
-        tick_ns = SECOND_NS // 50 if changed_ns % SECOND_NS else 2 * SECOND_NS
-        if abs(started_ns - changed_ns) > tick_ns and stamp(file) == before:
+        if is_settled(before, started_ns) and stamp(file) == before:
             self._entries[name] = [before, fact]
             self._changed = True
         return fact
 
 
-def stamp(file: Path) -> list[int]:
+def stamp(file: Path | str) -> list[int]:
     # The change time is there because `cp -p` and `rsync -t` put the modification time back.
-    status = file.stat()
+    status = os.stat(file)  # noqa: PTH116 (a Path for each of 100,000 images is slow)
     return [status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns]
+
+
+def is_settled(file_stamp: list[int], reading_began_ns: int) -> bool:
+    """A write within the same tick of the file system's clock would leave the stamp as it is."""
+    changed_ns = file_stamp[-1]
+    return reading_began_ns - changed_ns > (SECOND_NS // 50 if changed_ns % SECOND_NS else 2 * SECOND_NS)
 
 
 def in_parallel(work: Callable[[Item], Fact], items: Iterable[Item]) -> Iterator[Fact]:

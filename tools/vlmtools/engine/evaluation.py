@@ -1,6 +1,7 @@
 """One model on several sets of a family: the steps in order, with one model load, and one set's failure kept to it."""
 
 import sys
+import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
@@ -18,6 +19,7 @@ from vlmtools.engine.infer import infer, missing_replies
 from vlmtools.engine.prepare import prepare, unreadable_media
 from vlmtools.engine.score import finished_result, score, score_mean
 from vlmtools.engine.shards import Shard, run_shards
+from vlmtools.engine.shortcut import Shortcut
 from vlmtools.models.candidate import Candidate
 from vlmtools.plugins.loading import Plugins
 
@@ -83,7 +85,7 @@ class Evaluation:
             try:
                 if entry.name not in self._located:
                     self._located[entry.name] = benchmark.source.locate(self._settings.data_root)
-                run = prepare(benchmark, self._located[entry.name], self._candidate, self._settings)
+                run = self._find_or_prepare(benchmark, self._located[entry.name])
             except DataError as failure:
                 self.failure_status = report(failure)
                 self._publish(Summary(dataset=entry.name, error=failure.problem))
@@ -102,6 +104,14 @@ class Evaluation:
         for run in self._unfinished().values():
             self._infer(run, shard)
         return not any(missing_replies(run, shard)[0] for run in self._unfinished().values())
+
+    def _find_or_prepare(self, benchmark: Benchmark, located: Path) -> Run:
+        began_ns, shortcut = time.time_ns(), Shortcut(benchmark, located, self._candidate.key, self._settings)
+        if finished := shortcut.finished_run():
+            return finished
+        run = prepare(benchmark, located, self._candidate, self._settings)
+        shortcut.remember(run, reading_began_ns=began_ns)
+        return run
 
     def _unfinished(self) -> dict[str, Run]:
         return {name: run for name, run in self.runs.items() if self._summaries[name].result is None}

@@ -45,7 +45,9 @@ def infer(run: Run, load_model: Callable[[], Model], *, shard: Shard, batch_size
                 failures = [answer for answer in answers.values() if isinstance(answer, Failure)]
                 has_worked |= len(failures) < len(answers)
                 failures_in_a_row = failures_in_a_row + len(answers) if len(failures) == len(answers) else 0
-                if failures_in_a_row >= (MAX_FAILURES_IN_A_ROW if has_worked else MAX_FAILURES_FROM_THE_START):
+                # Failures come back sooner than replies, so give the first requests time to succeed.
+                allowed = MAX_FAILURES_IN_A_ROW if has_worked else MAX_FAILURES_FROM_THE_START
+                if failures_in_a_row >= max(allowed, (concurrency or 0) + 1):
                     raise ModelError(
                         f"{label}: the model failed on {failures_in_a_row} samples in a row.",
                         failures[-1].error,

@@ -54,7 +54,8 @@ def score_mean(dataset: str, runs: Sequence[Run], benchmarks: Sequence[Benchmark
     with locked(folder / SCORING_LOCK):
         if finished := finished_result(folder):
             return finished
-        markings = list(map(mark_run, runs, benchmarks))
+        # A run that was found finished came without its samples.
+        markings = list(map(mark_run, (Run.open(run.folder) for run in runs), benchmarks))
         rows = (
             row | {"id": f"{name}/{row['id']}", "groups": {**row["groups"], "set": name}}
             for marking, name in zip(markings, (benchmark.name for benchmark in benchmarks), strict=True)

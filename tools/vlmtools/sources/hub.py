@@ -40,7 +40,7 @@ def snapshot(
                 return folder
         except LocalEntryNotFoundError as lacking:
             partial = Path(lacking.snapshot_path).resolve() if isinstance(lacking, IncompleteSnapshotError) else None
-        say(f"{repository}: asking the Hugging Face Hub for it")
+        say(f"{repository}: downloading from the Hugging Face Hub")
         return copy(cached=False)
     except Exception as failure:  # the client raises its own errors, its HTTP library's and the system's
         if partial and is_usable(partial):

@@ -28,6 +28,9 @@ class LocalFiles:
     def folders(self, located: Path) -> list[Path]:
         return sorted({located / Path(name).parts[0] for name in (*self.files, *self.image_folders)})
 
+    def data_files(self, located: Path) -> list[Path]:
+        return [located / name for name in self.files]
+
 
 @dataclass(frozen=True)
 class HubParquet:
@@ -40,7 +43,7 @@ class HubParquet:
 
     def locate(self, data_root: Path) -> Path:
         for name in self.copies:
-            if self.files(data_root / name):
+            if self.data_files(data_root / name):
                 return data_root / name
         try:
             # An interrupted download leaves some shards in the cache, and must go on rather than be taken as it is.
@@ -48,7 +51,7 @@ class HubParquet:
                 self.repository,
                 "dataset",
                 wanted=[f"*{self.split}*.parquet"],
-                is_usable=lambda copy: has_all_shards(self.files(copy)),
+                is_usable=lambda copy: has_all_shards(self.data_files(copy)),
             )
         except HubError as failure:
             expected = data_root / self.copies[0]
@@ -62,11 +65,11 @@ class HubParquet:
     def folders(self, located: Path) -> list[Path]:
         return [located]
 
-    def files(self, copy: Path) -> list[Path]:
+    def data_files(self, located: Path) -> list[Path]:
         """The split's files, as authors upload them or as the Hub converts them, with or without a config folder."""
         for config in ("", "*/"):
             for pattern in (f"{self.split}-*.parquet", f"{self.split}.parquet", f"{self.split}/*.parquet"):
-                if found := sorted(copy.glob(config + pattern)):
+                if found := sorted(located.glob(config + pattern)):
                     return found
         return []
 
@@ -79,6 +82,9 @@ class BuiltIn:
         return data_root
 
     def folders(self, located: Path) -> list[Path]:
+        return []
+
+    def data_files(self, located: Path) -> list[Path]:
         return []
 
 

@@ -26,7 +26,7 @@ OPTION_LABEL = re.compile(r"^(?:\([A-Z]\)|[A-Z][.):])\s*")
 
 
 def load(copy: Path) -> list[Sample]:
-    return [to_sample(row) for row in read_rows(SOURCE.files(copy), "images")]
+    return [to_sample(row) for row in read_rows(SOURCE.data_files(copy), "images")]
 
 
 def to_sample(row: Record) -> Sample:
