@@ -62,6 +62,11 @@ def test_weights_are_hashed_once_and_again_when_overwritten_with_their_old_time(
     assert key_of(weights.parent) != before
 
 
+def test_the_record_has_the_architectures_box_convention(tmp_path):
+    record = describe(str(write_checkpoint(tmp_path, model_type="qwen2_5_vl")), Settings()).record
+    assert record["boxes"]["scale"] == "resized-pixels"
+
+
 def test_every_chunk_of_a_large_file_counts(tmp_path, monkeypatch):
     monkeypatch.setattr(file_facts, "CHUNK_BYTES", 512)
     hashes = set()

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +15,10 @@ from vlmdock.inputs import find_plugins
 from vlmdock.plan import plan_scoring
 from vlmdock.runners import RUNNERS, choose_runner
 from vlmtools import catalogue
-from vlmtools.core.errors import UsageError
+from vlmtools.core.errors import EXIT_COMPLETE, UsageError
 from vlmtools.core.run import find_runs
 from vlmtools.core.settings import Command, Folder, Settings, json_option, setting_option, settings_options
-from vlmtools.core.summary import render
+from vlmtools.core.summary import Summary, render
 
 runner_option = click.option(
     "--runner", type=click.Choice(RUNNERS), help="[default: docker if an engine answers, else local]"
@@ -42,13 +43,21 @@ def evaluate(checkpoint: str, datasets: tuple[str, ...], as_json: bool, **option
     CKPT is a folder, a Hub id, a quoted pattern such as 'run/checkpoint-*', openai:<model> or plugin:<name>.
     """
     settings = Settings.take_from(options)
-    evaluation = plan_evaluation(checkpoint, datasets, settings, **options)
-    if options["dry_run"]:
+    _, status = show_evaluation(checkpoint, datasets, settings, as_json=as_json, **options)
+    sys.exit(status)
+
+
+def show_evaluation(
+    checkpoint: str, datasets: Sequence[str], settings: Settings, *, as_json: bool, dry_run: bool, **options: Any
+) -> tuple[list[Summary], int]:
+    """Print the results or, for a dry run, the plan."""
+    evaluation = plan_evaluation(checkpoint, datasets, settings, dry_run=dry_run, **options)
+    if dry_run:
         click.echo(evaluation.describe(as_json=as_json))
-        return
+        return [], EXIT_COMPLETE
     summaries, status = evaluation.run()
     click.echo(render(summaries, as_json=as_json))
-    sys.exit(status)
+    return summaries, status
 
 
 @click.command()

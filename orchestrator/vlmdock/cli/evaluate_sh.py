@@ -8,15 +8,13 @@ from typing import Any
 
 import click
 
-from vlmdock.cli.evaluate import evaluation_options
-from vlmdock.evaluation import plan_evaluation
+from vlmdock.cli.evaluate import evaluation_options, show_evaluation
 from vlmdock.internvl_outputs import place_outputs
 from vlmtools import catalogue
 from vlmtools.core.errors import UsageError
 from vlmtools.core.gpus import visible_gpus
 from vlmtools.core.progress import say
 from vlmtools.core.settings import Settings
-from vlmtools.core.summary import render
 
 REFERENCE_GPU_COUNT = "8"
 
@@ -43,12 +41,7 @@ def evaluate_sh(
     # With --auto, InternVL takes all visible GPUs whatever GPUS says.
     if not settings.auto:
         options["gpus"] = options["gpus"] or _gpus_that_there_are(os.environ.get("GPUS"))
-    evaluation = plan_evaluation(checkpoint, names, settings, **options)
-    if options["dry_run"]:
-        click.echo(evaluation.describe(as_json=as_json))
-        return
-    summaries, status = evaluation.run()
-    click.echo(render(summaries, as_json=as_json))
+    summaries, status = show_evaluation(checkpoint, names, settings, as_json=as_json, **options)
     place_outputs(summaries, settings, checkpoint=checkpoint)
     sys.exit(status)
 

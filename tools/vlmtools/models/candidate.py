@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import partial
 from importlib import metadata
 from pathlib import Path
@@ -15,6 +15,7 @@ from vlmtools.core.files import digest
 from vlmtools.core.gpus import Gpu, visible_gpus
 from vlmtools.core.reply import Model
 from vlmtools.core.settings import Settings
+from vlmtools.models.boxes import box_convention
 from vlmtools.models.checkpoint import ORIGINAL_INTERNVL, Checkpoint, locate, open_checkpoint
 from vlmtools.models.naming import PLUGIN, SERVED, split_plugin_model, training_step
 from vlmtools.plugins.loading import PluginModel, Plugins
@@ -77,6 +78,7 @@ def _from_files(folder: Path, settings: Settings) -> Candidate:
             "path": str(folder),
             "hash": content,
             "architecture": checkpoint.architecture,
+            "boxes": asdict(boxes) if (boxes := box_convention(checkpoint.architecture)) else None,
             "step": training_step(folder),
             "base": str(checkpoint.folder) if checkpoint.adapter else None,
             "processor": str(checkpoint.processor),
