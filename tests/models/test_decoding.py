@@ -5,7 +5,6 @@ from dataclasses import replace
 import pytest
 
 from tests.models.support import CHAT_ARCHITECTURES, PlainLoop, facts, load, network_of, picture
-from vlmtools.core.errors import UsageError
 from vlmtools.core.reply import Request
 
 TOKENS = 6
@@ -56,8 +55,3 @@ def test_tokens_are_drawn_from_the_softmax_at_that_temperature(temperature):
 
     shares = drawn.bincount(minlength=4) / draws
     assert shares.tolist() == pytest.approx((logits / temperature).softmax(0).tolist(), abs=0.025)
-
-
-def test_beams_and_temperature_exclude_each_other(tiny, weights_must_not_load):
-    with pytest.raises(UsageError, match="Give only one"):
-        load(tiny("smolvlm"), num_beams=2, temperature=0.7)

@@ -29,11 +29,8 @@ def test_the_language_model_is_quantised_and_nothing_else(tiny, caplog, architec
     assert "will be cast" not in caplog.text
 
 
-def test_two_kinds_of_quantisation_are_refused(tiny_copy, weights_must_not_load):
+def test_a_quantised_checkpoint_is_not_quantised_again(tiny_copy, weights_must_not_load):
     folder = tiny_copy("smolvlm")
-    with pytest.raises(UsageError, match="exclude each other"):
-        load(folder, load_in_8bit=True, load_in_4bit=True)
-
     edit_json(folder / "config.json", quantization_config={"quant_method": "awq"})
     with pytest.raises(UsageError, match="already quantised"):
         load(folder, load_in_4bit=True)

@@ -57,6 +57,8 @@ def jobs_of(line):
         ("eval CKPT sanity --out-dir 'my run/step,1/config.json/out'", 1, "Not a directory"),
         ("eval CKPT run/checkpoint-2 sanity", 2, "quote the pattern"),
         ("eval CKPT sanity --load-in-8bit --load-in-4bit", 2, "choose one"),
+        ("eval CKPT sanity --num-beams 2 --temperature 1", 2, "choose one"),
+        ("eval CKPT sanity --auto --shards 2", 2, "cannot have --shards"),
         ("eval CKPT sanity --base-url http://localhost:1/v1", 2, "are for served models"),
         ("eval openai:m sanity --base-url localhost:1", 2, "not the address of a server"),
         ("eval openai:m sanity --base-url http://me:secret@localhost:1", 2, "no password"),

@@ -103,6 +103,8 @@ class Settings:
     def check(self) -> None:
         if self.load_in_8bit and self.load_in_4bit:
             raise UsageError("choose one of --load-in-8bit and --load-in-4bit.")
+        if self.num_beams > 1 and self.temperature > 0:
+            raise UsageError("choose one of --num-beams, which seeks the likeliest reply, and --temperature.")
         if self.auto and (self.shards or 1) > 1:
             raise UsageError("--auto spreads one model over all GPUs, so it cannot have --shards.")
 

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from transformers import LogitsProcessorList, StoppingCriteriaList
 
-from vlmtools.core.errors import ModelError, UsageError
+from vlmtools.core.errors import ModelError
 from vlmtools.core.settings import Settings
 from vlmtools.models.thinking import Allowance
 
@@ -31,12 +31,6 @@ class Decoding:
     num_beams: int = Settings.num_beams
     temperature: float = Settings.temperature
     thinking_budget: int = Settings.thinking_budget
-
-    def __post_init__(self) -> None:
-        if self.num_beams > 1 and self.temperature > 0:
-            raise UsageError(
-                "--num-beams searches for the likeliest reply, and --temperature draws one at random.", "Give only one."
-            )
 
     def generate(
         self, network: Any, inputs: Any, seeds: Sequence[int], allowances: Sequence[Allowance], **token_ids: Any

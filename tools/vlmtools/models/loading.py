@@ -13,7 +13,7 @@ from transformers.models.auto.auto_factory import add_generation_mixin_to_remote
 from vlmtools.core.errors import ModelError, VlmError, one_line
 from vlmtools.core.progress import say
 from vlmtools.core.settings import Settings
-from vlmtools.models.checkpoint import Checkpoint
+from vlmtools.models.checkpoint import ADAPTER_CONFIG, ORIGINAL_INTERNVL, Checkpoint
 from vlmtools.models.encoder import Encoder, ProcessorEncoder
 from vlmtools.models.internvl.templates import SYSTEM_SINCE_2_5
 
@@ -28,7 +28,7 @@ def load_network(checkpoint: Checkpoint, settings: Settings, placement: Mapping[
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     try:
-        if checkpoint.architecture == "internvl_chat":
+        if checkpoint.architecture == ORIGINAL_INTERNVL:
             from vlmtools.models.internvl.loader import load_internvl
 
             return load_internvl(checkpoint, settings, placement)
@@ -72,11 +72,11 @@ def _without_adapter(checkpoint: Checkpoint) -> TemporaryDirectory[str] | None:
 
     transformers would load that adapter by itself, and then report nothing on the base's weights.
     """
-    if not checkpoint.adapter or not (checkpoint.folder / "adapter_config.json").is_file():
+    if not checkpoint.adapter or not (checkpoint.folder / ADAPTER_CONFIG).is_file():
         return None
     view = TemporaryDirectory(prefix="vlmdock-base-")
     for file in checkpoint.folder.iterdir():
-        if file.name != "adapter_config.json":
+        if file.name != ADAPTER_CONFIG:
             Path(view.name, file.name).symlink_to(file.absolute())
     return view
 

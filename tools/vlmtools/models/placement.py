@@ -68,8 +68,6 @@ def _prepare_device(dtype: str, *, on_gpu: bool) -> None:
 
 
 def _quantisation(settings: Settings, config: dict[str, Any], dtype: str) -> Any:
-    if settings.load_in_8bit and settings.load_in_4bit:
-        raise UsageError("--load-in-8bit and --load-in-4bit exclude each other.", "Give only one.")
     flag = "--load-in-8bit" if settings.load_in_8bit else "--load-in-4bit"
     # transformers would keep the checkpoint's own scheme, and the result would name one that was never used.
     if config.get("quantization_config"):
