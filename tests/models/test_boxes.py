@@ -22,7 +22,7 @@ def test_a_convention_fits_in_a_result_and_takes_a_phrase(model_type):
 
 
 def test_an_unknown_convention_is_not_guessed():
-    assert box_convention("gemma3") is None
+    assert box_convention("idefics3") is None
 
 
 def test_conventions_are_read_without_torch():

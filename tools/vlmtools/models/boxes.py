@@ -7,7 +7,7 @@ from typing import Literal
 @dataclass(frozen=True, slots=True, kw_only=True)
 class BoxConvention:
     # A range that spans the whole image, or pixels of the image as the model saw it (`Reply.seen`).
-    scale: Literal["0-1000", "0-1024", "resized-pixels"]
+    scale: Literal["0-1", "0-1000", "0-1024", "resized-pixels"]
     # Of the top left corner, then the bottom right.
     order: Literal["xyxy", "yxyx"]
     # `{phrase}` stands for what is to be found.
@@ -25,7 +25,6 @@ QWEN3_VL = BoxConvention(
     prompt='Locate every object that matches the description "{phrase}" in the image. '
     "Report bbox coordinates in JSON format.",
 )
-# LLaVA-OneVision and Gemma 3 are left out: we know of no statement of a convention by their authors.
 CONVENTIONS = {
     "internvl": INTERNVL,
     "internvl_chat": INTERNVL,
@@ -37,6 +36,19 @@ CONVENTIONS = {
     ),
     "qwen3_vl": QWEN3_VL,
     "qwen3_vl_moe": QWEN3_VL,
+    # We know of no convention that these two were trained on, so each prompt states its own. The first is lmms-eval's.
+    "llava_onevision": BoxConvention(
+        scale="0-1",
+        order="xyxy",
+        prompt="Bounding box coordinates are specified in the format (top-left x, top-left y, bottom-right x, "
+        "bottom-right y). All values are floating point numbers bounded between 0 and 1. "
+        "Please provide the bounding box coordinate of the region this sentence describes: {phrase}",
+    ),
+    "gemma3": BoxConvention(
+        scale="0-1000",
+        order="yxyx",
+        prompt="Detect {phrase}. Answer with its box as [y_min, x_min, y_max, x_max], scaled to 0-1000.",
+    ),
     # Each number is one token, from <loc0000> to <loc1023>.
     "paligemma": BoxConvention(scale="0-1024", order="yxyx", prompt="detect {phrase}"),
 }
