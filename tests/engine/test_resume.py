@@ -110,11 +110,12 @@ def test_mended_gold_costs_no_model_time(model, folder):
     assert (summary.score, model.loads) == (90, 1)
 
 
-def test_identical_requests_are_asked_once(model, folder):
+def test_identical_requests_are_asked_once(model, folder, capsys):
     records = read_jsonl(folder / "data/chartqa/test_human.jsonl")
     write_jsonl(folder / "data/chartqa/test_human.jsonl", records[:2] * 3)
     (summary,), _ = evaluate(model, SET, folder=folder)
     assert (summary.scored, len(model.requests)) == (6, 2)
+    assert "6 samples make 2 distinct requests" in capsys.readouterr().err
 
 
 def test_a_newer_scorer_writes_beside_the_old_result_without_the_data(model, folder, monkeypatch):

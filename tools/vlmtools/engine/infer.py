@@ -33,6 +33,8 @@ def infer(run: Run, load_model: Callable[[], Model], *, shard: Shard, batch_size
         if not missing:
             return
         label = run.provenance.dataset + (f" (shard {shard.index + 1}/{shard.count})" if shard.count > 1 else "")
+        if total < (samples := sum(bool(each.key) for each in shard.take(run.prepared))):
+            say(f"{label}: {samples} samples make {total} distinct requests")
         if len(missing) < total:
             say(f"{label}: {total - len(missing)} of {total} replies are already there")
         asker = Asker(load_model(), run.provenance.resolved, batch_size)
